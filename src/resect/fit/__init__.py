@@ -1,0 +1,1 @@
+"""Models from noisy data: one RANSAC loop, and the geometry of rays that it fits."""

@@ -1,0 +1,1 @@
+"""Rotations, poses and cameras, each written once for both tracing and arrays."""

@@ -1,0 +1,94 @@
+"""Reading the keypoints and verified matches of a COLMAP database, without changing it."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from resect.geometry.cameras import Cameras
+from resect.io.colmap_cameras import from_colmap
+from resect.runtime.arrays import Array
+from resect.runtime.errors import InputError
+from resect.sfm.data import Collection, Features, FocalSource, Matches
+
+_PAIR_BASE = 2147483647
+_WATERMARK = 7
+_GRAY = 128
+
+
+def read_colmap_database(path: Path) -> tuple[Collection, Matches]:
+    if not path.is_file():
+        raise InputError(f"{path} is not a file")
+    # Even a read-only connection leaves -wal and -shm files, unless told that there is no log to replay.
+    mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
+    try:
+        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", uri=True)) as database:
+            collection = _read_collection(database)
+            return collection, _read_matches(database, collection)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except (sqlite3.Error, ValueError, TypeError) as error:
+        raise InputError(f"{path} is not a sound COLMAP database ({error})") from None
+
+
+def _table(rows: int, columns: int, data: bytes | None, dtype: str) -> Array:
+    return np.frombuffer(data or b"", dtype).reshape(rows, columns)
+
+
+def _keypoints(name: str, table: Array) -> Array:
+    """(n, 3) x, y and scale, from rows of x and y, then nothing, or scale and angle, or a 2×2 shape."""
+    keypoints = np.ones((len(table), 3), np.float32)
+    if len(table):
+        keypoints[:, :2] = table[:, :2]
+    if table.shape[1] == 4:
+        keypoints[:, 2] = table[:, 2]
+    elif table.shape[1] == 6:
+        keypoints[:, 2] = np.sqrt(np.abs(table[:, 2] * table[:, 5] - table[:, 3] * table[:, 4]))
+    if not np.isfinite(keypoints).all():
+        raise InputError(f"a keypoint of {name} is not a number")
+    keypoints[keypoints[:, 2] <= 0, 2] = 1
+    return keypoints
+
+
+def _read_collection(database: Any) -> Collection:
+    images = database.execute(
+        "SELECT image_id, name, camera_id, IFNULL(rows, 0), IFNULL(cols, 2), data "
+        "FROM images LEFT JOIN keypoints USING (image_id) ORDER BY name"
+    ).fetchall()
+    if not images:
+        raise InputError("it lists no images")
+    keypoints = [_keypoints(name, _table(rows, columns, data, "<f4")) for _, name, _, rows, columns, data in images]
+    features = Features.joined(keypoints, [np.full((len(own), 3), _GRAY, np.uint8) for own in keypoints])
+    camera_ids, camera = np.unique([image[2] for image in images], return_inverse=True)
+    query = "SELECT camera_id, model, params, width, height, prior_focal_length FROM cameras"
+    stored = {row[0]: row[1:] for row in database.execute(query)}
+    if missing := set(camera_ids.tolist()) - stored.keys():
+        raise InputError(f"an image uses camera {min(missing)}, which is not in the cameras table")
+    rows = [stored[camera_id] for camera_id in camera_ids.tolist()]
+    models, intrinsics = zip(*(from_colmap(row[0], np.frombuffer(row[1], "<f8")) for row in rows), strict=True)
+    cameras = Cameras(models, np.array([row[2:4] for row in rows], np.int64), np.array(intrinsics))
+    if np.any(cameras.sizes <= 0):
+        raise InputError("a camera's width or height is not positive")
+    sources: tuple[FocalSource, ...] = tuple("database" if row[4] else "guess" for row in rows)
+    ids, names = np.array([image[0] for image in images]), tuple(str(image[1]) for image in images)
+    return Collection(names, ids, camera, cameras, sources, features)
+
+
+def _read_matches(database: Any, collection: Collection) -> Matches:
+    photo_of = {image_id: photo for photo, image_id in enumerate(collection.ids.tolist())}
+    query = "SELECT pair_id, rows, data FROM two_view_geometries WHERE rows > 0 AND config != ? ORDER BY pair_id"
+    pairs, local, counts = [], [], np.diff(collection.features.starts)
+    for pair_id, rows, data in database.execute(query, (_WATERMARK,)):
+        first, second = (photo_of.get(image_id) for image_id in divmod(pair_id, _PAIR_BASE))
+        if first is not None and second is not None and first != second:  # images may have been deleted
+            table = _table(rows, 2, data, "<u4")
+            if table[:, 0].max() >= counts[first] or table[:, 1].max() >= counts[second]:
+                names = f"{collection.names[first]} and {collection.names[second]}"
+                raise InputError(f"a match of {names} names a keypoint that does not exist")
+            pairs.append((first, second))
+            local.append(table.view(np.int32))
+    if not pairs:
+        raise InputError("it has no verified matches (two_view_geometries); run a COLMAP matcher or verification first")
+    return Matches.joined(pairs, local, collection.features)

@@ -1,0 +1,1 @@
+"""Symmetric positive definite systems: tiny dense ones inside kernels, and block-sparse ones."""

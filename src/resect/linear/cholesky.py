@@ -1,0 +1,148 @@
+"""Sparse Cholesky factorisation by blocks: A = UᵀU, with the analysis kept for matrices of one pattern."""
+
+from collections.abc import Callable
+from functools import cache, cached_property
+
+import numpy as np
+
+from resect.linear.blocks import BlockMatrix, BlockPattern, aligned_empty
+from resect.linear.small import add_times_vector, invert_factor
+from resect.runtime.arrays import Array, starts_from_sizes
+from resect.runtime.grouping import group_by
+from resect.runtime.kernel import kernel
+from resect.runtime.vectors import add_product, set_product, set_zero, stack
+
+_ALWAYS_CHEAP = 200  # block rows; below this, finding an order takes longer than a dense factorisation
+
+
+def _fill_reducing_positions(pattern: BlockPattern) -> Array:
+    """Where each block row goes in the elimination order."""
+    count = len(pattern)
+    if count <= _ALWAYS_CHEAP:
+        degrees = np.diff(pattern.starts) + np.bincount(pattern.columns, minlength=count)
+        return np.argsort(np.argsort(degrees > 0.9 * count, kind="stable")).astype(np.int32)  # full rows last
+    from scipy.sparse import csc_array, identity
+    from scipy.sparse.linalg import spilu
+
+    # SciPy offers minimum degree only through SuperLU. An incomplete factor that drops everything costs nothing.
+    graph = csc_array((np.ones(len(pattern.columns)), pattern.columns, pattern.starts.astype(np.int32)), (count, count))
+    options = {"SymmetricMode": True}
+    factor = spilu(graph + count * identity(count, format="csc"), 1.0, 1.0, None, "MMD_AT_PLUS_A", 0.0, options=options)
+    return np.array(factor.perm_c, np.int32)
+
+
+@kernel
+def _walk_elimination_tree(
+    starts: Array, order: Array, earlier: Array, parent: Array, visited: Array, cursors: Array, columns: Array
+) -> None:
+    """Column j of U is the union of the tree paths from A's entries in it up to j (Liu 1990).
+
+    Advances each row's cursor by its entries, and writes them there if `columns` has room.
+    """
+    for j in range(len(parent)):
+        parent[j], visited[j] = -1, -1
+        for at in range(starts[j], starts[j + 1]):
+            k = earlier[order[at]]
+            while k >= 0 and visited[k] != j:
+                visited[k] = j
+                if len(columns):
+                    columns[cursors[k]] = j
+                cursors[k] += 1
+                if parent[k] < 0 and k < j:
+                    parent[k] = j
+                k = parent[k]
+
+
+@cache
+def _kernels(size: int) -> tuple[Callable[..., bool], Callable[..., None]]:
+    @kernel
+    def factorize(
+        matrix: Array, entries: tuple[Array, ...], starts: Array, columns: Array, above: tuple[Array, ...],
+        slot: Array, factor: Array,
+    ) -> bool:  # fmt: skip
+        """Row j of U is U_jj⁻ᵀ (A_j − Σ U_kjᵀ U_k) over the rows k above it. U_jj is stored inverted."""
+        entry_starts, entry_order, entry_columns, flipped = entries
+        above_starts, above_blocks, above_ends = above
+        inverse = stack((size, size))
+        for j in range(len(starts) - 1):
+            for at in range(starts[j], starts[j + 1]):
+                slot[columns[at]] = at
+                set_zero(factor[at], size * size)
+            for at in range(entry_starts[j], entry_starts[j + 1]):
+                entry = entry_order[at]
+                source, target = matrix[entry], factor[slot[entry_columns[entry]]]
+                for a in range(size):
+                    for b in range(size):
+                        target[a, b] = source[b, a] if flipped[entry] else source[a, b]
+            for at in range(above_starts[j], above_starts[j + 1] - 1):
+                first = above_blocks[at]
+                for other in range(first, above_ends[at]):
+                    add_product(factor[slot[columns[other]]], -1.0, factor[first], factor[other], size, size, size)
+            if not invert_factor(factor[starts[j]], inverse, size):
+                return False
+            for at in range(starts[j] + 1, starts[j + 1]):
+                set_product(factor[at], 1.0, inverse, factor[at], size, size, size)
+            for a in range(size):
+                for b in range(size):
+                    factor[starts[j], a, b] = inverse[a, b]
+        return True
+
+    @kernel
+    def substitute(starts: Array, columns: Array, factor: Array, x: Array) -> None:
+        rest = stack(size)
+        for j in range(len(x)):
+            for a in range(size):
+                rest[a] = x[j, a]
+            set_product(x[j], 1.0, rest, factor[starts[j]], size, 1, size)
+            for at in range(starts[j] + 1, starts[j + 1]):
+                add_product(x[columns[at]], -1.0, x[j], factor[at], size, 1, size)
+        for j in range(len(x) - 1, -1, -1):
+            for a in range(size):
+                rest[a], x[j, a] = x[j, a], 0.0
+            for at in range(starts[j] + 1, starts[j + 1]):
+                add_times_vector(rest, -1.0, factor[at], x[columns[at]], size, size)
+            add_times_vector(x[j], 1.0, factor[starts[j]], rest, size, size)
+
+    return factorize, substitute
+
+
+class Cholesky:
+    """Analyse a pattern once; then `factorize` each matrix, and `solve` with it."""
+
+    def __init__(self, pattern: BlockPattern, size: int) -> None:
+        self._size, self._position = size, _fill_reducing_positions(pattern)
+        rows, columns = self._position[pattern.rows], self._position[pattern.columns]
+        self._earlier, self._later, self._flipped = np.minimum(rows, columns), np.maximum(rows, columns), rows > columns
+        sizes = np.zeros(len(pattern), np.int64)
+        self._walk(sizes, np.empty(0, np.int32))
+        self._starts = starts_from_sizes(sizes)
+        self.block_products = float(np.sum(sizes * (sizes + 1.0)) / 2)
+        """The work of one factorisation, known before any memory is set aside for it."""
+
+    def _walk(self, cursors: Array, columns: Array) -> None:
+        parent, visited = np.empty((2, len(cursors)), np.int32)
+        _walk_elimination_tree(*group_by(self._later, len(cursors)), self._earlier, parent, visited, cursors, columns)
+
+    @cached_property
+    def _storage(self) -> tuple[tuple[Array, ...], Array, tuple[Array, ...], Array]:
+        count, columns = len(self._position), np.empty(self._starts[-1], np.int32)
+        self._walk(self._starts[:-1].copy(), columns)
+        above_starts, above_blocks = group_by(columns, count)
+        row_ends = np.repeat(self._starts[1:], np.diff(self._starts))
+        entries = (*group_by(self._earlier, count), self._later, self._flipped)
+        above = (above_starts, above_blocks, row_ends[above_blocks])
+        return entries, columns, above, aligned_empty(len(columns), self._size, self._size)
+
+    def factorize(self, matrix: BlockMatrix) -> bool:
+        """False if the matrix is not positive definite."""
+        entries, columns, above, factor = self._storage
+        slot = np.empty(len(self._position), np.int64)
+        return _kernels(self._size)[0](matrix.blocks, entries, self._starts, columns, above, slot, factor)
+
+    def solve(self, right_side: Array) -> Array:
+        """x (n, size) with A x = right_side, for the matrix last factorised."""
+        _, columns, _, factor = self._storage
+        x = np.empty_like(right_side)
+        x[self._position] = right_side
+        _kernels(self._size)[1](self._starts, columns, factor, x)
+        return x[self._position]

@@ -1,0 +1,1 @@
+"""Sparse nonlinear least squares: residuals are written once in Python, and their Jacobians derived and compiled."""

@@ -1,0 +1,96 @@
+"""Kernels that depend only on the block sizes: eliminating, and substituting back. See structure.py for the names."""
+
+from collections.abc import Callable
+from functools import cache
+
+from resect.linear.small import add_times_vector, invert
+from resect.optimize.damping import SMALLEST_CURVATURE
+from resect.runtime.arrays import Array
+from resect.runtime.kernel import kernel
+from resect.runtime.vectors import add_product, prefetch, set_product, set_zero, stack
+
+_LOOK_AHEAD = 4  # links; a row visits eliminated variables in an order that the processor cannot guess
+
+
+@cache
+def invert_kernel(inner: int) -> Callable[..., bool]:
+    @kernel
+    def invert_blocks(start: int, stop: int, damping: float, hessian: Array, free: Array, inverses: Array) -> bool:
+        """(V + λD)⁻¹, with zero rows and columns where a variable is held."""
+        block, factor, definite = stack((inner, inner)), stack((inner, inner)), True
+        for e in range(start, stop):
+            for i in range(inner):
+                for j in range(inner):
+                    block[i, j] = hessian[e, i, j] * free[e, i] * free[e, j]
+                block[i, i] += damping * max(block[i, i], SMALLEST_CURVATURE)
+            definite &= invert(block, factor, inner)
+            for i in range(inner):
+                for j in range(inner):
+                    inverses[e, i, j] = block[i, j] * free[e, i] * free[e, j]
+        return definite
+
+    return invert_blocks
+
+
+@cache
+def reduce_kernel(inner: int, size: int) -> Callable[..., None]:
+    @kernel
+    def reduce_rows(
+        start: int, stop: int, links: tuple[Array, ...], direct_starts: Array, starts: Array, columns: Array,
+        hessian: Array, coupling: Array, inverses: Array, inner_gradient: Array, free: Array, added: Array,
+        slot: Array, blocks: Array, gradient: Array,
+    ) -> None:  # fmt: skip
+        """Rows of S = H + added − Wᵀ V⁻¹ W and of gk − Wᵀ V⁻¹ ge. A row has one writer, and stays in its cache."""
+        link_starts, link_kept, link_eliminated, kept_starts, kept_links = links
+        solved, last = stack((inner, size)), len(kept_links) - 1
+        for a in range(start, stop):
+            for at in range(starts[a], starts[a + 1]):
+                slot[columns[at]] = at
+                set_zero(blocks[at], size * size)
+            for at in range(kept_starts[a], kept_starts[a + 1]):
+                ahead = kept_links[min(at + _LOOK_AHEAD, last)]
+                for i in range(inner):
+                    prefetch(coupling[ahead, i])
+                    prefetch(coupling[link_starts[link_eliminated[ahead]], i])
+                prefetch(inverses[link_eliminated[ahead]])
+                link = kept_links[at]
+                e = link_eliminated[link]
+                set_product(solved, -1.0, inverses[e], coupling[link], inner, inner, size)
+                add_product(gradient[a], 1.0, inner_gradient[e], solved, inner, 1, size)
+                for other in range(link_starts[e], link + 1):
+                    add_product(blocks[slot[link_kept[other]]], 1.0, solved, coupling[other], inner, size, size)
+            for at in range(starts[a], starts[a + 1]):
+                rank = at - starts[a]
+                direct = rank <= direct_starts[a + 1] - direct_starts[a]
+                source = hessian[len(free) + direct_starts[a] + rank - 1 if direct and rank else a]
+                block, other_free = blocks[at], free[columns[at]]
+                for i in range(size):
+                    for j in range(size):
+                        block[i, j] = (block[i, j] + source[i, j] * direct) * free[a, i] * other_free[j]
+            for i in range(size):
+                blocks[starts[a], i, i] += added[a, i]
+                gradient[a, i] *= free[a, i]
+
+    return reduce_rows
+
+
+@cache
+def back_substitute_kernel(inner: int, size: int) -> Callable[..., float]:
+    @kernel
+    def back_substitute(
+        start: int, stop: int, damping: float, link_starts: Array, link_kept: Array, coupling: Array,
+        hessian: Array, gradient: Array, inverses: Array, kept_step: Array, step: Array,
+    ) -> float:  # fmt: skip
+        """δe = −V⁻¹ (ge + W δk). Returns these variables' share of the predicted decrease."""
+        rest, predicted = stack(inner), 0.0
+        for e in range(start, stop):
+            for i in range(inner):
+                rest[i] = gradient[e, i]
+            for link in range(link_starts[e], link_starts[e + 1]):
+                add_times_vector(rest, 1.0, coupling[link], kept_step[link_kept[link]], inner, size)
+            set_product(step[e], -1.0, rest, inverses[e], inner, 1, inner)
+            for i in range(inner):
+                predicted += step[e, i] * (damping * max(hessian[e, i, i], SMALLEST_CURVATURE) * step[e, i] - gradient[e, i])
+        return predicted / 2
+
+    return back_substitute

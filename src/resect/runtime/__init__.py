@@ -1,0 +1,1 @@
+"""What every other package runs on: compiled kernels and their cache, threads, errors and progress."""

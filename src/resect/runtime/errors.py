@@ -1,0 +1,13 @@
+"""Errors that the user can act on. The command line prints them as one line."""
+
+
+class ResectError(Exception):
+    """A job cannot be done; the message names the cause and the remedy."""
+
+
+class InputError(ResectError, ValueError):
+    """A file or an argument is not what it has to be."""
+
+
+class ReconstructionError(ResectError):
+    """The input is readable, but does not determine a 3D model."""

@@ -1,0 +1,1 @@
+"""Structure from motion: from matched features to cameras and points, all cameras at once."""

@@ -1,0 +1,88 @@
+"""Which photos to match, and the matches that pass the epipolar constraint.
+
+A photo is matched with a bounded number of others, so the work grows linearly with the collection.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from resect.fit.fundamental import FUNDAMENTAL
+from resect.imaging.codebook import IndexedPhoto, index_photo, most_similar, train_codebook
+from resect.imaging.matching import match_photos
+from resect.imaging.sift import PhotoFeatures
+from resect.runtime import progress
+from resect.runtime.arrays import Array
+from resect.runtime.threads import parallel_map
+from resect.sfm.data import Collection, Matches
+from resect.sfm.graphs import largest_component
+from resect.sfm.view_graph import MIN_MATCHES, thresholds_of_pairs
+
+Pair = tuple[int, int]
+
+_SIMILAR = 6  # partners by appearance for every photo
+_SIMILAR_WHEN_CUT_OFF = 40  # for a photo that is poorly connected after those
+_SPREADING_ROUNDS, _PARTNERS_PER_ROUND = 3, 3
+_THRESHOLD_PX = 4.0
+
+
+def _verified(collection: Collection, photos: Sequence[IndexedPhoto], pair: Pair, seed: int) -> Array:
+    local = match_photos(photos[pair[0]], photos[pair[1]])
+    if len(local) < MIN_MATCHES:
+        return local[:0]
+    matches = Matches.joined([pair], [local], collection.features)
+    threshold = thresholds_of_pairs(collection, matches.pairs, _THRESHOLD_PX)
+    fits = FUNDAMENTAL.fit(matches.rays(collection), matches.starts, threshold, samples=(0, 500), seed=seed)
+    return local[fits.inliers] if fits.counts[0] >= MIN_MATCHES else local[:0]
+
+
+def _through_partners(found: dict[Pair, Array], count: int) -> list[Pair]:
+    """For each photo, the untried ones that its best partners overlap most."""
+    partners: list[Counter[int]] = [Counter() for _ in range(count)]
+    for (a, b), matches in found.items():
+        if len(matches):
+            partners[a][b] = partners[b][a] = len(matches)
+    best = [own.most_common(12) for own in partners]
+    pairs = []
+    for photo, own in enumerate(best):
+        votes: Counter[int] = Counter()
+        for partner, strength in own:
+            for other, onward in best[partner]:
+                if other != photo and (min(photo, other), max(photo, other)) not in found:
+                    votes[other] += strength * onward
+        pairs += [(photo, other) for other, _ in votes.most_common(_PARTNERS_PER_ROUND)]
+    return pairs
+
+
+def match_collection(collection: Collection, features: Sequence[PhotoFeatures], seed: int) -> Matches:
+    count = len(features)
+    with progress.stage("retrieval"):
+        words = train_codebook(features, np.random.default_rng(seed))
+        photos = parallel_map(lambda own: index_photo(own, words), features)
+        similar = most_similar(photos, _SIMILAR_WHEN_CUT_OFF).tolist()
+    found: dict[Pair, Array] = {}
+
+    def attempt(candidates: Iterable[Pair]) -> None:
+        pairs = sorted({(min(pair), max(pair)) for pair in candidates} - found.keys())
+        with progress.stage("matching", len(pairs)) as advance:
+
+            def match(pair: Pair) -> Array:
+                matches = _verified(collection, photos, pair, seed)
+                advance()
+                return matches
+
+            found.update(zip(pairs, parallel_map(match, pairs), strict=True))
+
+    def overlapping() -> list[Pair]:
+        return [pair for pair, matches in found.items() if len(matches)]
+
+    in_sequence = [(photo, photo + 1) for photo in range(count - 1)]
+    attempt(in_sequence + [(photo, other) for photo in range(count) for other in similar[photo][:_SIMILAR]])
+    edges = np.array(overlapping(), np.int32).reshape(-1, 2)
+    cut_off = ~largest_component(edges, count) | (np.bincount(edges.ravel(), minlength=count) < 3)
+    attempt((photo, other) for photo in np.flatnonzero(cut_off).tolist() for other in similar[photo])
+    for _ in range(_SPREADING_ROUNDS):
+        attempt(_through_partners(found, count))
+    pairs = sorted(overlapping())
+    return Matches.joined(pairs, [found[pair] for pair in pairs], collection.features)

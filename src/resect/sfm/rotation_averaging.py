@@ -1,0 +1,113 @@
+"""Every camera's rotation from relative ones, many of which may be wrong."""
+
+import math
+
+import numpy as np
+
+from resect.geometry.rotations import Rotation3, angles_between, transposed
+from resect.optimize.levenberg_marquardt import Options
+from resect.optimize.losses import Cauchy
+from resect.optimize.problem import Problem, residual
+from resect.runtime.arrays import Array
+from resect.runtime.grouping import group_by
+from resect.runtime.kernel import kernel
+from resect.runtime.threads import parallel_ranges
+from resect.sfm.graphs import spanning_forest
+from resect.symbolic.function import Traced
+from resect.symbolic.scalar import Scalar
+from resect.symbolic.values import Vector
+
+_LOOPS_PER_PAIR = 24
+_UNCHECKED = math.radians(10)  # the error assumed of a pair that lies in no loop
+
+
+@Traced
+def _loop_error(a_from_b: Rotation3, b_from_c: Rotation3, a_from_c: Rotation3) -> Scalar:
+    return ((a_from_b @ b_from_c).matrix - a_from_c.matrix).norm() / 2**0.5  # 2 sin(θ / 2)
+
+
+_evaluate_loop = _loop_error.routine()
+
+
+@kernel
+def _find_loops(
+    first: int, last: int, starts: Array, arcs: Array, heads: Array, rotations: Array, arc_to: Array, others: Array, errors: Array
+) -> None:
+    """Triangles through each pair. Arc 2e is pair e, and arc 2e + 1 its reverse; a rotation is head_from_tail."""
+    for a in range(first, last):
+        for at in range(starts[a], starts[a + 1]):
+            arc_to[heads[arcs[at]]] = arcs[at]
+        for at in range(starts[a], starts[a + 1]):
+            arc, b, found = arcs[at], heads[arcs[at]], 0
+            degree = starts[b + 1] - starts[b]
+            for step in range(0 if arc % 2 else degree):
+                onward = arcs[starts[b] + (step * 7919 + arc) % degree]  # scattered, in case not all are taken
+                closing = arc_to[heads[onward]]
+                if closing >= 0 and found < _LOOPS_PER_PAIR:
+                    others[arc // 2, found, 0], others[arc // 2, found, 1] = onward // 2, closing // 2
+                    _evaluate_loop((rotations, rotations, rotations), (onward, arc, closing), errors[arc // 2, found:])
+                    found += 1
+        for at in range(starts[a], starts[a + 1]):
+            arc_to[heads[arcs[at]]] = -1
+
+
+def loop_inconsistency(pairs: Array, rotations: Array, count: int) -> Array:
+    """(pairs,) an estimate of each relative rotation's error in radians, from the triangles that it lies in.
+
+    A triangle measures a pair's error if its other two pairs are right, so triangles are weighted by those
+    pairs' estimates, ever more sharply (cycle-edge message passing; Lerman and Shi 2022).
+    """
+    both_ways = np.stack([rotations, transposed(rotations)], axis=1).reshape(-1, 9)
+    graph = *group_by(pairs.ravel(), count), np.ascontiguousarray(pairs[:, ::-1], np.int32).ravel(), both_ways
+    others, errors = np.zeros((len(pairs), _LOOPS_PER_PAIR, 2), np.int32), np.full((len(pairs), _LOOPS_PER_PAIR), -1.0)
+    parallel_ranges(lambda *nodes: _find_loops(*nodes, *graph, np.full(count, -1, np.int32), others, errors), count, 50)
+    estimates, real = np.zeros(len(pairs)), errors >= 0
+    for sharpness in (0, 2, 4, 8, 16, 32):
+        trust = np.exp(-sharpness * estimates)
+        weights = trust[others[..., 0]] * trust[others[..., 1]] * real
+        estimates = (np.einsum("ij,ij->i", weights, errors) + 1e-3 * _UNCHECKED) / (weights.sum(axis=1) + 1e-3)
+    return estimates
+
+
+@residual
+def _relative_rotation_error(first: Rotation3, second: Rotation3, second_from_first: Rotation3, weight: Scalar) -> Vector:
+    return (second.inverse() @ second_from_first @ first).log() * weight
+
+
+def _along_tree(pairs: Array, rotations: Array, count: int) -> Array:
+    """Rotations that satisfy the pairs of a forest exactly."""
+    neighbors: list[list[tuple[int, Array]]] = [[] for _ in range(count)]
+    for (a, b), rotation in zip(pairs.tolist(), rotations, strict=True):
+        neighbors[a].append((b, rotation))
+        neighbors[b].append((a, rotation.T))
+    known: dict[int, Array] = {}
+    for root in range(count):
+        pending = [(root, np.eye(3))]
+        while pending:
+            node, rotation = pending.pop()
+            if node not in known:
+                known[node] = rotation
+                pending += [(other, step @ rotation) for other, step in neighbors[node] if other not in known]
+    return np.array([known[node] for node in range(count)])
+
+
+def rotation_errors(rotations: Array, pairs: Array, relative: Array) -> Array:
+    """(pairs,) in radians."""
+    return angles_between(relative @ rotations[pairs[:, 0]], rotations[pairs[:, 1]])
+
+
+def average_rotations(pairs: Array, relative: Array, strengths: Array, count: int) -> Array:
+    """(count, 3, 3) cam_from_world, from second_from_first rotations and the number of matches behind each."""
+    inconsistency = loop_inconsistency(pairs, relative, count)
+    # A rotation's standard error falls with the root of its matches; its loops can only raise the estimate.
+    doubt = np.hypot(inconsistency, math.radians(10) / np.sqrt(strengths))
+    order = np.argsort(doubt, kind="stable")
+    tree = order[spanning_forest(pairs[order], count)[1]]
+    rotations, weights = _along_tree(pairs[tree], relative[tree], count), np.sqrt(np.median(doubt) / doubt)
+    for scale_deg in (5, 1):
+        problem = Problem()
+        unknown = problem.variables(rotations, Rotation3)
+        ends = unknown[pairs[:, 0]], unknown[pairs[:, 1]]
+        problem.add(_relative_rotation_error, *ends, relative, weights, loss=Cauchy(math.radians(scale_deg)))
+        rotations = problem.solve(Options(max_iterations=15, tolerance=1e-3, damping=1e-6))[unknown]
+    return rotations

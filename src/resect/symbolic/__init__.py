@@ -1,0 +1,1 @@
+"""From a plain Python function to its compiled values and derivatives."""
