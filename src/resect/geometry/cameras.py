@@ -7,11 +7,13 @@ fy = focal · (1 + aspect). A model is a lens, which gives them their meaning, a
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, TypeAlias
 
 import numpy as np
 
+from resect.geometry.model_names import ModelName
 from resect.runtime.arrays import Array
+from resect.runtime.errors import InputError
 from resect.symbolic.derivatives import jacobian
 from resect.symbolic.function import Rows, Traced
 from resect.symbolic.scalar import Scalar, angle_over_radius, cos, maximum, sin, where
@@ -88,13 +90,18 @@ EQUIDISTANT = Lens(
     lambda ray: ray[:2] * angle_over_radius(ray[:2].squared_norm(), ray[2]), _lift_equidistant, _odd_polynomial, -0.5
 )
 
-ModelName: TypeAlias = Literal["pinhole", "radial", "opencv", "fisheye"]
 MODELS: dict[ModelName, tuple[Lens, tuple[int, ...]]] = {
     "pinhole": (PERSPECTIVE, (FOCAL, ASPECT, CX, CY)),
     "radial": (PERSPECTIVE, (FOCAL, CX, CY, K1, K2)),
     "opencv": (PERSPECTIVE, (FOCAL, ASPECT, CX, CY, K1, K2, D3, D4)),
     "fisheye": (EQUIDISTANT, (FOCAL, ASPECT, CX, CY, K1, K2, D3, D4)),
 }
+
+
+def checked_model(name: ModelName) -> ModelName:
+    if name not in MODELS:
+        raise InputError(f"there is no camera model {name!r}; choose from {', '.join(MODELS)}")
+    return name
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from resect.geometry.cameras import ASPECT, CX, CY, D3, D4, FOCAL, K1, K2, MODELS, ModelName
+from resect.geometry.cameras import ASPECT, CX, CY, D3, D4, FOCAL, K1, K2, MODELS
+from resect.geometry.model_names import ModelName
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
 

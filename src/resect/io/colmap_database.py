@@ -73,7 +73,7 @@ def _read_collection(database: Any) -> Collection:
         raise InputError("a camera's width or height is not positive")
     sources: tuple[FocalSource, ...] = tuple("database" if row[4] else "guess" for row in rows)
     ids, names = np.array([image[0] for image in images]), tuple(str(image[1]) for image in images)
-    return Collection(names, ids, camera, cameras, sources, features)
+    return Collection(names, ids, camera, cameras, cameras.intrinsics, sources, features)
 
 
 def _read_matches(database: Any, collection: Collection) -> Matches:

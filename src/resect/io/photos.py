@@ -26,6 +26,8 @@ class PhotoInfo:
     focal_px: float | None
     camera_key: tuple[Any, ...]
     """Equal for photos that seem to come from one camera at one zoom."""
+    identified: bool
+    """Whether EXIF names the camera or its focal length."""
 
 
 def find_photos(folder: Path) -> list[str]:
@@ -77,5 +79,11 @@ def read_photo(path: Path) -> tuple[Array, PhotoInfo]:
         raise InputError(f"it cannot be decoded: {error}") from None
     size = pixels.shape[1], pixels.shape[0]
     focal_px = _focal_px(tags, size)
-    body = (str(tags.get(tag, "")).strip("\0 ") for tag in (Base.Make, Base.Model, Base.BodySerialNumber, Base.LensModel))
-    return pixels, PhotoInfo(size, focal_px, (size, *body, _positive(tags.get(Base.FocalLength)), focal_px))
+    body = [str(tags.get(tag, "")).strip("\0 ") for tag in (Base.Make, Base.Model, Base.BodySerialNumber, Base.LensModel)]
+    return pixels, PhotoInfo(size, focal_px, (size, *body, _positive(tags.get(Base.FocalLength)), focal_px), any(body) or bool(focal_px))
+
+
+def colors_at(pixels: Array, keypoints: Array) -> Array:
+    """(n, 3) the colour under each keypoint."""
+    columns, rows = np.clip(keypoints[:, :2].astype(int), 0, np.array(pixels.shape[1::-1]) - 1).T
+    return pixels[rows, columns]

@@ -1,7 +1,7 @@
 """Bundle adjustment, with errors weighed by the measured noise and intrinsics held in by priors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -16,12 +16,11 @@ from resect.sfm.data import Collection, Reconstruction
 from resect.symbolic.function import Traced
 from resect.symbolic.values import Vector, Vector3
 
-import os
-TUNE = eval(os.environ.get("TUNE", "{}"))
-
 ROUGH = (FOCAL, K1)
 """The intrinsics that a rough model can already determine."""
 EVERYTHING = tuple(range(8))
+_LOSS = Cauchy(2.0)  # in standard deviations
+_INDEPENDENT_PER_PHOTO = 100
 
 
 @cache
@@ -39,23 +38,23 @@ def _intrinsics_prior(intrinsics: Intrinsics, expected: Intrinsics, weights: Int
     return (intrinsics - expected) * weights
 
 
-@dataclass(frozen=True)
-class Prior:
-    """What real cameras are like. It decides whatever the photos leave open, such as the focal length over a plain."""
+def _prior_deviations(collection: Collection) -> Array:
+    """(cameras, 8) how far real cameras lie from what is expected of them."""
+    cameras = collection.cameras
+    deviations = np.tile([0.0, 1e-3, 0.0, 0.0, 0.1, 0.05, 1.5e-4, 1.5e-4], (len(cameras), 1))
+    deviations[:, FOCAL] = cameras.focals * np.where(np.isin(collection.focal_sources, ("exif", "database")), 0.03, 0.2)
+    deviations[:, CX:K1] = 0.01 * cameras.sizes.max(axis=1, keepdims=True)
+    deviations[np.array(cameras.models) == "fisheye", K1:] = 0.05
+    return deviations
 
-    expected: Array
-    """(cameras, 8)."""
-    deviations: Array
 
-    @classmethod
-    def of(cls, collection: Collection) -> "Prior":
-        cameras = collection.cameras
-        deviations = np.tile(TUNE.get("dev", [0.0, 3e-4, 0.0, 0.0, 0.1, 0.05, 3e-4, 3e-4]), (len(cameras), 1))
-        stated = np.isin(collection.focal_sources, ("exif", "database"))
-        deviations[:, FOCAL] = cameras.focals * np.where(stated, 0.02, 0.2)
-        deviations[:, CX:K1] = TUNE.get("pp", 0.01) * cameras.sizes.max(axis=1, keepdims=True)
-        deviations[np.array(cameras.models) == "fisheye", K1:] = 0.05
-        return cls(cameras.intrinsics, deviations)
+def prior_weight(model: Reconstruction) -> float:
+    """What a prior's residual is multiplied by.
+
+    The errors in one photo are not independent: all share whatever its camera model misses. Counted in full,
+    thousands of them would overrule any prior in directions that they hardly determine.
+    """
+    return max(1.0, len(model.photo) / np.count_nonzero(model.observation_counts) / _INDEPENDENT_PER_PHOTO) ** 0.5
 
 
 def noise_px(model: Reconstruction) -> Array:
@@ -70,24 +69,25 @@ def noise_px(model: Reconstruction) -> Array:
     fine, coarse = slice(len(sample) // 2 + 1), slice(3 * len(sample) // 4, None)
     (small, large), (low, high) = ([np.median(values[part]) for part in (fine, coarse)] for values in (scales[sample], errors))
     slope = np.clip((high - low) / (large - small), 0, low / small) if large > small else 0.0
-    return np.maximum(low + slope * TUNE.get("slope", 1) * (np.maximum(scales, small / 2) - small), 0.01)
+    return np.maximum(low + slope * (np.maximum(scales, small / 2) - small), 0.01)
 
 
 def adjust(
-    model: Reconstruction, prior: Prior, free: Sequence[int], noise: Array, options: Options
+    model: Reconstruction, free: Sequence[int], noise: Array, options: Options, *, hold_centers: bool = False
 ) -> Reconstruction:
     """Refine poses, points and the `free` intrinsics, given each observation's noise in pixels."""
     collection, cameras, photo = model.collection, model.collection.cameras, model.photo
     problem, camera = Problem(), collection.camera[photo]
-    poses, points = problem.variables(model.poses, Pose3), problem.variables(model.points)
+    poses = problem.variables(model.poses, Pose3, held=np.array([[False] * 3 + [hold_centers] * 3]))
+    points = problem.variables(model.points)
     intrinsics = problem.variables(cameras.intrinsics, held=~(cameras.variable & np.isin(range(8), free)))
     seen = collection.features.keypoints.take(model.tracks.features, axis=0)
     seen[:, 2] = 1 / noise
     for lens, rows in cameras.by_lens(camera):
         unknowns = poses[photo[rows]], intrinsics[camera[rows]], points[model.tracks.point[rows]]
-        problem.add(_reprojection(lens), *unknowns, seen[rows], loss=Cauchy(TUNE.get("cauchy", 2.0)))
-    redundancy = len(photo) / np.count_nonzero(model.observation_counts) / TUNE.get("neff", 50)
-    problem.add(_intrinsics_prior, intrinsics, prior.expected, max(redundancy, 1) ** 0.5 / prior.deviations)
+        problem.add(_reprojection(lens), *unknowns, seen[rows], loss=_LOSS)
+    weights = prior_weight(model) / _prior_deviations(collection)
+    problem.add(_intrinsics_prior, intrinsics, collection.expected_intrinsics, weights)
     solution = problem.solve(options)
     collection = replace(collection, cameras=replace(cameras, intrinsics=solution[intrinsics]))
     return Reconstruction(collection, solution[poses], solution[points], model.tracks)

@@ -48,8 +48,10 @@ class Collection:
     camera: Array
     """(photos,) the calibration of each."""
     cameras: Cameras
+    expected_intrinsics: Array
+    """(cameras, 8) as believed before adjustment."""
     focal_sources: tuple[FocalSource, ...]
-    """For each camera, where the focal length that adjustment starts from came from."""
+    """For each camera, where its expected focal length came from."""
     features: Features
 
     def __len__(self) -> int:
@@ -65,11 +67,36 @@ class Collection:
         pixels = self.features.keypoints.take(features, axis=0)[:, :2]
         return self.cameras.bearings(self.camera[self.features.photo[features]], pixels)
 
+    @cached_property
+    def all_bearings(self) -> Array:
+        return self.cameras.bearings(self.camera[self.features.photo], self.features.keypoints[:, :2])
+
     def regrouped(self, group: Array) -> Collection:
         """With one camera for each distinct label of `group` (photos,), copied from its first photo's."""
         _, first, camera = np.unique(group, return_index=True, return_inverse=True)
         old = self.camera[first]
-        return replace(self, camera=camera, cameras=self.cameras[old], focal_sources=tuple(self.focal_sources[k] for k in old))
+        sources, expected = tuple(self.focal_sources[k] for k in old), self.expected_intrinsics[old]
+        return replace(self, camera=camera, cameras=self.cameras[old], expected_intrinsics=expected, focal_sources=sources)
+
+    def with_own_cameras(self, flags: Array) -> Collection:
+        """The flagged photos no longer share their calibration."""
+        return self.regrouped(np.where(flags, len(self.cameras) + np.arange(len(self)), self.camera))
+
+    def expecting(self, cameras: Cameras, changed: Array, source: FocalSource) -> Collection:
+        """With new beliefs about the cameras; those flagged as changed now have their focal length from `source`."""
+        sources = tuple(source if new else old for new, old in zip(changed, self.focal_sources, strict=True))
+        return replace(self, cameras=cameras, expected_intrinsics=cameras.intrinsics, focal_sources=sources)
+
+    def of_photos(self, photos: Array) -> tuple[Collection, Array]:
+        """Only some photos, in ascending order; and for each of their features' old numbers, its new one."""
+        if len(photos) == len(self):
+            return self, np.arange(len(self.features.photo), dtype=np.int32)
+        starts, rows = rows_of_groups(self.features.starts, photos)
+        features = Features(starts, self.features.keypoints.take(rows, axis=0), self.features.colors.take(rows, axis=0))
+        names, camera = tuple(self.names[k] for k in photos), self.camera[photos]
+        renumbered = np.empty(len(self.features.photo), np.int32)
+        renumbered[rows] = np.arange(len(rows))
+        return replace(self, names=names, ids=self.ids[photos], camera=camera, features=features).regrouped(camera), renumbered
 
 
 @dataclass(frozen=True)
@@ -98,6 +125,11 @@ class Matches:
         """Some pairs, in the given order, with at most `limit` matches each."""
         starts, rows = rows_of_groups(self.starts, chosen, limit)
         return Matches(self.pairs[chosen], starts, self.features.take(rows, axis=0))
+
+    def among(self, flags: Array) -> Matches:
+        """The pairs whose photos are both flagged."""
+        inside = flags[self.pairs].all(axis=1)
+        return self if inside.all() else self.of_pairs(np.flatnonzero(inside))
 
     def where(self, keep: Array) -> Matches:
         """The same pairs, with only some matches."""
@@ -216,15 +248,11 @@ class Reconstruction:
 
     def without_unseen_photos(self) -> Reconstruction:
         """While it is built, a reconstruction lists every photo; those that observe nothing are not in it."""
-        old, photos = self.collection, np.flatnonzero(self.observation_counts)
-        if len(photos) == len(old):
+        photos = np.flatnonzero(self.observation_counts)
+        if len(photos) == len(self.poses):
             return self
-        starts, rows = rows_of_groups(old.features.starts, photos)
-        features = Features(starts, old.features.keypoints.take(rows, axis=0), old.features.colors.take(rows, axis=0))
-        names, camera = tuple(old.names[k] for k in photos), old.camera[photos]
-        collection = replace(old, names=names, ids=old.ids[photos], camera=camera, features=features).regrouped(camera)
-        tracks = Tracks(self.tracks.starts, np.searchsorted(rows, self.tracks.features).astype(np.int32))
-        return Reconstruction(collection, self.poses[photos], self.points, tracks)
+        collection, renumbered = self.collection.of_photos(photos)
+        return Reconstruction(collection, self.poses[photos], self.points, Tracks(self.tracks.starts, renumbered[self.tracks.features]))
 
 
 @cache

@@ -58,7 +58,7 @@ def _through_partners(found: dict[Pair, Array], count: int) -> list[Pair]:
 def match_collection(collection: Collection, features: Sequence[PhotoFeatures], seed: int) -> Matches:
     count = len(features)
     with progress.stage("retrieval"):
-        words = train_codebook(features, np.random.default_rng(seed))
+        words = train_codebook(features, np.random.default_rng(seed % 2**32))
         photos = parallel_map(lambda own: index_photo(own, words), features)
         similar = most_similar(photos, _SIMILAR_WHEN_CUT_OFF).tolist()
     found: dict[Pair, Array] = {}

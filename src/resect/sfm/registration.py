@@ -61,9 +61,9 @@ def supported(model: Reconstruction) -> Reconstruction:
     return model
 
 
-def resect_photos(model: Reconstruction, matches: Matches, bearings: Array, wanted: Array, seed: int) -> tuple[Array, Array]:
+def resect_photos(model: Reconstruction, matches: Matches, wanted: Array, seed: int) -> tuple[Array, Array]:
     """Poses (photos, 3, 4) for the wanted photos from their matches to the model's points, and each one's inliers."""
-    collection, features = model.collection, model.collection.features
+    collection, features, bearings = model.collection, model.collection.features, model.collection.all_bearings
     touching = matches.of_pairs(np.flatnonzero(wanted[matches.pairs].any(axis=1))).features
     feature, point = touching.ravel(), model.tracks.point_of_features(len(bearings))[touching[:, ::-1].ravel()]
     usable = wanted[features.photo[feature]] & (point >= 0)

@@ -23,15 +23,15 @@ def _world_ray(world_from_cam: Pose3, bearing: Vector3, pixels_per_radian: Scala
     return Vector(*world_from_cam.translation, *(world_from_cam.rotation @ bearing), pixels_per_radian)
 
 
-def world_rays(collection: Collection, poses: Array, bearings: Array, features: Array) -> Array:
-    """(n, 7) as `fit.triangulation` takes them, given the bearings of all features."""
+def world_rays(collection: Collection, poses: Array, features: Array) -> Array:
+    """(n, 7) as `fit.triangulation` takes them."""
     photo, focals = collection.features.photo[features], collection.focals / pixel_units(collection)
-    return _world_ray.evaluate(Rows(poses, photo), Rows(bearings, features), Rows(focals, photo), compiled=True)
+    return _world_ray.evaluate(Rows(poses, photo), Rows(collection.all_bearings, features), Rows(focals, photo), compiled=True)
 
 
-def triangulate(collection: Collection, poses: Array, bearings: Array, tracks: Tracks, threshold_px: float, seed: int) -> Reconstruction:
+def triangulate(collection: Collection, poses: Array, tracks: Tracks, threshold_px: float, seed: int) -> Reconstruction:
     """Each track's point, with the observations that agree on it."""
-    rays = world_rays(collection, poses, bearings, tracks.features)
+    rays = world_rays(collection, poses, tracks.features)
     fits = TRIANGULATION.fit(rays, tracks.starts, threshold_px, samples=(0, 12), seed=seed)
     unfiltered = Reconstruction(collection, poses, fits.models, tracks)
     return unfiltered.where(fits.inliers & well_seen(unfiltered, fits.inliers))

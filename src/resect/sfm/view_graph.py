@@ -107,8 +107,8 @@ def _match_error(second_from_first: Pose3, a: Vector3, b: Vector3, threshold: Sc
     return abs(relative_pose_error(second_from_first, Vector(*a, *b))) / threshold
 
 
-def agreeing_matches(collection: Collection, matches: Matches, bearings: Array, poses: Array, pixels: float) -> Array:
+def agreeing_matches(collection: Collection, matches: Matches, poses: Array, pixels: float) -> Array:
     """(matches,) whether each lies within so many pixels of its pair's second_from_first pose."""
     pair, thresholds = group_of_rows(matches.starts), thresholds_of_pairs(collection, matches.pairs, pixels)
-    rays = (Rows(bearings, side) for side in matches.features.T)
+    rays = (Rows(collection.all_bearings, side) for side in matches.features.T)
     return _match_error.evaluate(Rows(poses, pair), *rays, Rows(thresholds, pair), compiled=True) < 1

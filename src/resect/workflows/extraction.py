@@ -7,16 +7,19 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from resect.geometry.cameras import Cameras, ModelName
+from resect.geometry.cameras import Cameras
+from resect.geometry.model_names import ModelName
 from resect.imaging.sift import PhotoFeatures, Sift
-from resect.io.photos import PhotoInfo, read_photo
+from resect.io.photos import PhotoInfo, colors_at, read_photo
 from resect.runtime import progress
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
 from resect.runtime.threads import parallel_map
 from resect.sfm.data import Collection, Features, FocalSource
-from resect.sfm.focals import GUESSED_FOCAL
+from resect.sfm.calibration import GUESSED_FOCAL
 from resect.sfm.view_graph import MIN_MATCHES
+
+_COMMON_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -24,12 +27,6 @@ class Extracted:
     info: PhotoInfo
     features: PhotoFeatures
     colors: Array
-
-
-def colors_at(pixels: Array, keypoints: Array) -> Array:
-    """(n, 3) the colour under each keypoint."""
-    columns, rows = np.clip(keypoints[:, :2].astype(int), 0, np.array(pixels.shape[1::-1]) - 1).T
-    return pixels[rows, columns]
 
 
 def extract_photos(folder: Path, names: Sequence[str]) -> tuple[dict[str, Extracted], dict[str, str]]:
@@ -60,7 +57,6 @@ def extract_photos(folder: Path, names: Sequence[str]) -> tuple[dict[str, Extrac
 
 
 def collect(photos: dict[str, Extracted], model: ModelName) -> Collection:
-    """Photos that seem to come from one camera share it; the mapper separates them again if that proves wrong."""
     infos = {photo.info.camera_key: photo.info for photo in photos.values()}
     numbers = {key: number for number, key in enumerate(infos)}
     focals = np.array([info.focal_px or GUESSED_FOCAL * max(info.size) for info in infos.values()])
@@ -68,4 +64,7 @@ def collect(photos: dict[str, Extracted], model: ModelName) -> Collection:
     sources: tuple[FocalSource, ...] = tuple("exif" if info.focal_px else "guess" for info in infos.values())
     features = Features.joined([p.features.keypoints[:, :3] for p in photos.values()], [p.colors for p in photos.values()])
     camera = np.array([numbers[photo.info.camera_key] for photo in photos.values()])
-    return Collection(tuple(photos), np.arange(len(photos)) + 1, camera, cameras, sources, features)
+    collection = Collection(tuple(photos), np.arange(len(photos)) + 1, camera, cameras, cameras.intrinsics, sources, features)
+    # Without EXIF only the size hints at the camera, and a size that few photos have is most likely a coincidence.
+    nameless = np.array([not photo.info.identified for photo in photos.values()])
+    return collection.with_own_cameras(nameless & (np.bincount(camera)[camera] < _COMMON_SHARE * nameless.sum()))

@@ -1,16 +1,18 @@
-"""Focal lengths from the pairs alone: the ones that make every fundamental matrix an essential one."""
+"""What the pairs alone say of the cameras: their focal lengths, and whether a lens is a fisheye."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from resect.fit.fundamental import FUNDAMENTAL
+from resect.fit.relative_pose import RELATIVE_POSE
+from resect.geometry.cameras import Cameras
 from resect.optimize.levenberg_marquardt import Options
 from resect.optimize.losses import Cauchy
 from resect.optimize.problem import Problem, residual
-from resect.runtime.arrays import Array, lengths
+from resect.runtime.arrays import Array, lengths, starts_from_sizes
 from resect.runtime.grouping import group_by
-from resect.sfm.data import Collection, FocalSource, Matches
+from resect.sfm.data import Collection, Matches
 from resect.sfm.view_graph import MIN_MATCHES, fit_homographies, thresholds_of_pairs
 from resect.symbolic.scalar import Scalar, exp
 from resect.symbolic.values import Matrix, Matrix3, Vector
@@ -18,6 +20,7 @@ from resect.symbolic.values import Matrix, Matrix3, Vector
 GUESSED_FOCAL = 1.1  # in image widths
 _PAIRS_PER_PHOTO, _MATCHES_PER_PAIR = 8, 150
 _MISFIT_SCALE = 0.01
+_FISHEYE_FOCALS = np.geomspace(0.22, 0.7, 14)  # in image widths: 260° to 80° across
 _COMMON_CHANGES = np.log(2) * np.arange(-2, 2.1, 0.125)
 
 
@@ -55,16 +58,16 @@ def _misfits(first: Array, second: Array, fundamentals: Array) -> Array:
     return lengths(essential_misfit.evaluate(first, second, fundamentals).reshape(-1, 9))
 
 
-def estimate_focals(collection: Collection, matches: Matches, seed: int) -> Collection:
+def _estimate_focals(collection: Collection, sample: Matches, seed: int) -> Collection:
     """Replace guessed focal lengths, and stated ones that the pairs clearly contradict.
 
     Photos that only seemed to share a camera get one each.
     """
-    sample = matches.of_pairs(_strongest_pairs(matches, len(collection)), _MATCHES_PER_PAIR)
     rays, thresholds = sample.rays(collection), thresholds_of_pairs(collection, sample.pairs, 1.5)
     general = FUNDAMENTAL.fit(rays, sample.starts, thresholds, samples=(5, 100), seed=seed)
     flat = fit_homographies(rays, sample.starts, thresholds, seed)
     telling = (general.counts >= 2 * MIN_MATCHES) & (flat.counts < 0.8 * general.counts)  # a plane leaves F open
+    telling &= (np.array(collection.cameras.models) != "fisheye")[collection.camera[sample.pairs]].all(axis=1)
     pairs, fundamentals = sample.pairs[telling], general.models[telling]
     if len(pairs) == 0:
         return collection
@@ -80,14 +83,45 @@ def estimate_focals(collection: Collection, matches: Matches, seed: int) -> Coll
         if np.median(own_after) < np.median(after) / 3:
             collection, changes, after = collection.regrouped(np.arange(len(collection))), own_changes, own_after
 
-    sources: list[FocalSource] = list(collection.focal_sources)
-    starts, order = group_by(collection.camera[pairs].ravel(), len(sources))
-    for camera, source in enumerate(sources):
+    starts, order = group_by(collection.camera[pairs].ravel(), len(changes))
+    for camera, source in enumerate(collection.focal_sources):
         own = order[starts[camera] : starts[camera + 1]] // 2
         contradicted = len(own) >= 6 and abs(changes[camera]) > 0.15 and np.median(after[own]) < np.median(before[own]) / 3
-        if contradicted or (source == "guess" and len(own)):
-            sources[camera] = "pairs"
-        else:
-            changes[camera] = 0
+        changes[camera] *= contradicted or (source == "guess" and len(own) > 0)
     cameras = collection.cameras.with_focals(collection.cameras.focals * np.exp(np.clip(changes, -1.5, 2.5)))
-    return replace(collection, cameras=cameras, focal_sources=tuple(sources))
+    return collection.expecting(cameras, changes != 0, "pairs")
+
+
+def _lens_costs(collection: Collection, sample: Matches, candidates: Cameras, seed: int) -> Array:
+    """For each candidate calibration of one camera, the robust cost in pixels² of essential matrices for its pairs."""
+    pixels, count = collection.features.keypoints[sample.features.ravel(), :2], len(candidates)
+    rays = candidates.bearings(np.repeat(np.arange(count), len(pixels)), np.tile(pixels, (count, 1))).reshape(-1, 6)
+    limits = np.outer(1 / candidates.focals, thresholds_of_pairs(collection, sample.pairs, 1.5) * collection.focals[sample.pairs[:, 0]])
+    fits = RELATIVE_POSE.fit(rays, starts_from_sizes(np.tile(sample.sizes, count)), limits.ravel(), samples=(3, 12), seed=seed)
+    return np.minimum(fits.costs.reshape(limits.shape) / limits**2, sample.sizes).sum(axis=1)
+
+
+def _recognize_fisheyes(collection: Collection, sample: Matches, may_switch: bool, seed: int) -> Collection:
+    """No matrix describes a fisheye's focal length, so each is tried in turn against the present calibration."""
+    cameras, of_pairs = collection.cameras, collection.camera[sample.pairs]
+    models, intrinsics = list(cameras.models), cameras.intrinsics.copy()
+    for camera in np.unique(of_pairs[of_pairs[:, 0] == of_pairs[:, 1], 0]).tolist():
+        own, stated = np.flatnonzero((of_pairs == camera).all(axis=1)), collection.focal_sources[camera] == "database"
+        if stated or not (may_switch or models[camera] == "fisheye"):
+            continue
+        few = sample.of_pairs(own[:: -(-len(own) // 8)], 100)
+        sizes, focals = cameras.sizes[[camera] * len(_FISHEYE_FOCALS)], _FISHEYE_FOCALS * cameras.sizes[camera].max()
+        present = _lens_costs(collection, few, cameras[np.array([camera])], seed)[0]
+        if models[camera] != "fisheye" and present < 0.1 * len(few.features):
+            continue  # it fits to within a third of the threshold already
+        trials = Cameras.centered(("fisheye",) * len(sizes), sizes, focals)
+        costs = _lens_costs(collection, few, trials, seed)
+        if costs.min() < (1 if models[camera] == "fisheye" else 0.6) * present:
+            models[camera], intrinsics[camera] = "fisheye", trials.intrinsics[np.argmin(costs)]
+    changed = intrinsics[:, 0] != cameras.focals
+    return collection.expecting(replace(cameras, models=tuple(models), intrinsics=intrinsics), changed, "pairs")
+
+
+def calibrate(collection: Collection, matches: Matches, choose_lenses: bool, seed: int) -> Collection:
+    sample = matches.of_pairs(_strongest_pairs(matches, len(collection)), _MATCHES_PER_PAIR)
+    return _recognize_fisheyes(_estimate_focals(collection, sample, seed), sample, choose_lenses, seed)

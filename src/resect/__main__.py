@@ -1,0 +1,3 @@
+from resect.cli import main
+
+main()

@@ -1,0 +1,43 @@
+"""The `resect` command: a module for each subcommand, which parses, calls one library function and prints."""
+
+import gc
+import sys
+
+from cyclopts import App, CycloptsError, Parameter
+
+from resect import __version__
+from resect.cli import demo, map_database, reconstruct
+from resect.cli.console import fail
+from resect.runtime.errors import ResectError
+
+app = App(
+    name="resect",
+    help="Photos to cameras and 3D points.",
+    version=__version__,
+    default_parameter=Parameter(negative=()),
+    help_format="plaintext",
+    result_action="return_value",
+    suppress_keyboard_interrupt=False,
+)
+app.command(reconstruct.reconstruct)
+app.command(map_database.map_database, name="map")
+app.command(demo.demo)
+
+
+def main() -> None:
+    # Imports make many lasting objects, and jobs few cycles: collecting often, or at exit, only costs time.
+    gc.set_threshold(200_000)
+    as_json = "--json" in sys.argv[1:]
+    try:
+        app(exit_on_error=False, print_error=False)
+    except CycloptsError as error:
+        error.verbose = False
+        fail(f"{error} See `resect --help`.", 2, as_json)
+    except (ResectError, OSError) as error:
+        fail(str(error), 1, as_json)
+    except MemoryError:
+        fail("out of memory; use fewer photos or fewer --threads", 1, as_json)
+    except KeyboardInterrupt:
+        fail("interrupted", 130, as_json)
+    finally:
+        gc.freeze()

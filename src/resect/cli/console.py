@@ -1,0 +1,81 @@
+"""What commands show: progress on standard error, and the result on standard output."""
+
+import json
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, NoReturn
+
+from resect.runtime.progress import Listener, listening
+
+_LISTED = 5  # photos named in a summary
+
+
+def _printable(text: str) -> str:
+    """On one line, and with nothing in a file name that a terminal would act on."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+
+
+def fail(message: str, status: int, as_json: bool) -> NoReturn:
+    print(f"resect: {_printable(message)}", file=sys.stderr)
+    if as_json:
+        print(json.dumps({"error": message}))
+    sys.exit(status)
+
+
+class _Notices(Listener):
+    def __init__(self) -> None:
+        self._said = threading.Lock()
+
+    def compiling(self) -> None:
+        if self._said.acquire(blocking=False):
+            print("resect: compiling for this machine. Later runs reuse the result.", file=sys.stderr)
+
+
+class _Bars(_Notices):
+    def __init__(self) -> None:
+        from rich.console import Console
+        from rich.progress import Progress
+
+        super().__init__()
+        self.bars = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+        self._tasks: dict[str, Any] = {}
+
+    def started(self, stage: str, total: int | None) -> None:
+        self._tasks[stage] = self.bars.add_task(stage, total=total)
+
+    def advanced(self, stage: str) -> None:
+        self.bars.advance(self._tasks[stage])
+
+    def finished(self, stage: str) -> None:
+        self.bars.remove_task(self._tasks.pop(stage))
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    with ExitStack() as stack:
+        listener = _Bars() if sys.stderr.isatty() else _Notices()
+        if isinstance(listener, _Bars):
+            stack.enter_context(listener.bars)
+        stack.enter_context(listening(listener))
+        yield
+
+
+def print_report(report: dict[str, Any], out: Path | None, as_json: bool, *more: str) -> None:
+    if as_json:
+        print(json.dumps(report))
+        return
+    lines = [
+        f"{report['registered']} of {report['photos']} photos placed, {report['points']:,} points, "
+        f"mean reprojection error {report['reprojection_px']:.2f} px, in {report['seconds']['total']:.1f} s."
+    ]
+    if others := report["models"][1:]:
+        lines.append(f"Not connected to those: {sum(m['registered'] for m in others)} photos, in sparse/1 and up.")
+    lines += [f"Left out {photo['name']}: {photo['reason']}." for photo in report["left_out"][:_LISTED]]
+    if len(report["left_out"]) > _LISTED:
+        lines.append(f"{len(report['left_out']) - _LISTED} more are left out; report.json gives each reason.")
+    if out:
+        lines.append(f"Wrote {out}: sparse/0, points.ply and report.json.")
+    print(*map(_printable, [*lines, *more]), sep="\n")

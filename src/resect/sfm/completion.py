@@ -1,0 +1,73 @@
+"""From a rough model to a finished one: every point, every camera that can be placed, and the last adjustment."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from resect.geometry.rotations import pose_matrices, rotated
+from resect.optimize.levenberg_marquardt import Options
+from resect.runtime import progress
+from resect.runtime.arrays import Array
+from resect.sfm.bundle import EVERYTHING, adjust, noise_px
+from resect.sfm.data import Matches, Reconstruction
+from resect.sfm.registration import resect_photos, supported
+from resect.sfm.tracks import build_tracks, covering_tracks
+from resect.sfm.triangulation import triangulate, well_seen
+from resect.sfm.view_graph import agreeing_matches, pixel_units
+
+_MAX_ERROR_PX, _MAX_DEVIATIONS = 4.0, 6.0
+_REGISTRATION_ROUNDS = 8
+
+
+def _agreeing(model: Reconstruction, matches: Matches, pixels: float) -> Matches:
+    first, second = matches.pairs.T
+    turns = model.rotations[second] @ model.poses[first, :, :3]
+    relative = pose_matrices(turns, rotated(model.rotations[second], model.centers[first] - model.centers[second]))
+    return matches.where(agreeing_matches(model.collection, matches, relative, pixels))
+
+
+def _retriangulated(model: Reconstruction, matches: Matches, seed: int) -> tuple[Reconstruction, Array]:
+    """Tracks and points anew, from the matches that agree with the poses; and the photos whose matches mostly do not."""
+    collection, agreeing = model.collection, _agreeing(model, matches, _MAX_ERROR_PX / 2)
+    model = triangulate(collection, model.poses, build_tracks(collection.features, agreeing), _MAX_ERROR_PX, seed)
+    offered, kept = (np.bincount(own.pairs.ravel(), np.repeat(own.sizes, 2), len(collection)) for own in (matches, agreeing))
+    return supported(model), kept < 0.5 * offered
+
+
+def _settled(model: Reconstruction, matches: Matches, seed: int) -> Reconstruction:
+    """After cameras were added: adjust on a few tracks, so that their poses are as good as the others'."""
+    collection, matches = model.collection, _agreeing(model, matches, 2 * _MAX_ERROR_PX)
+    tracks = build_tracks(collection.features, matches)
+    tracks = tracks.of_points(covering_tracks(collection.features, tracks, matches, 200))
+    model = triangulate(collection, model.poses, tracks, 2 * _MAX_ERROR_PX, seed)
+    return adjust(model, EVERYTHING, noise_px(model), Options(10, tolerance=1e-3)) if len(model.points) else model
+
+
+def _filtered(model: Reconstruction) -> Reconstruction:
+    limits = np.minimum(_MAX_DEVIATIONS * noise_px(model), _MAX_ERROR_PX * pixel_units(model.collection)[model.photo])
+    keep = model.errors_px < limits
+    return supported(model.where(keep & well_seen(model, keep)))
+
+
+def complete(model: Reconstruction, matches: Matches, seed: int) -> Reconstruction:
+    """It may end with no points."""
+    placed, retried = model.observation_counts > 0, np.zeros(len(model.poses), int)
+    with progress.stage("triangulation"):
+        for remaining in reversed(range(_REGISTRATION_ROUNDS)):
+            model, doubtful = _retriangulated(model, matches.among(placed), seed)
+            counts = model.observation_counts
+            wanted = (doubtful | (counts == 0)) & (retried < 2)
+            if not (remaining and wanted.any() and len(model.points)):
+                break
+            poses, inliers = resect_photos(model, matches, wanted, seed)
+            better = inliers > 2 * counts
+            if not better.any():
+                break
+            placed, retried = (counts > 0) | better, retried + better
+            model = replace(model, poses=np.where(better[:, None, None], poses, model.poses))
+            model = _settled(model, matches.among(placed), seed)
+    with progress.stage("adjustment"):
+        for tolerance in (1e-3, 1e-4):
+            if len(model.points):
+                model = _filtered(adjust(model, EVERYTHING, noise_px(model), Options(20, tolerance, damping=1e-6)))
+    return model

@@ -1,0 +1,111 @@
+"""A first model of one component, on a few long tracks: rotations, then positions, then adjustment."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from resect.geometry.rotations import pose_matrices, transposed
+from resect.optimize.levenberg_marquardt import Options
+from resect.runtime import progress
+from resect.runtime.arrays import Array, median_per_group, normalized
+from resect.runtime.grouping import group_by
+from resect.sfm.bundle import EVERYTHING, ROUGH, adjust, noise_px
+from resect.sfm.data import Collection, Matches, Reconstruction, Tracks
+from resect.sfm.graphs import largest_component
+from resect.sfm.positions import position_cameras
+from resect.sfm.rotation_averaging import average_rotations, rotation_errors
+from resect.sfm.tracks import build_tracks, covering_tracks
+from resect.sfm.triangulation import triangulate, world_rays
+from resect.sfm.view_graph import ViewGraph, agreeing_matches, pixel_units
+
+_MAX_ROTATION_ERROR = math.radians(5)
+_TRACKS_PER_PHOTO = 120
+_MATCH_THRESHOLD_PX, _LOOSE_PX, _TIGHT_PX = 4.0, 32.0, 8.0
+
+
+class NoModel(Exception):
+    """Some photos give no model. The reason reads on from "left out because"."""
+
+    def __init__(self, reason: str, photos: Array) -> None:
+        super().__init__(reason)
+        self.reason, self.photos = reason, photos
+
+
+ONLY_TURNED = "the camera only turned on the spot, which shows no depth; move sideways between shots"
+INCONSISTENT = "its matches fit no camera motion; take sharper photos that overlap more"
+TOO_FEW_POINTS = "too few points are seen from clearly different places; take more photos, a step apart"
+
+
+def _only_turned(collection: Collection, poses: Array, tracks: Tracks) -> bool:
+    """Whether cameras at one spot explain the tracks, given a believable focal length."""
+    tracks = tracks.of_points(np.arange(0, len(tracks), -(-len(tracks) // 500)))
+    directions = normalized(np.add.reduceat(world_rays(collection, poses, tracks.features)[:, 3:6], tracks.starts[:-1]))
+    model = Reconstruction(collection, poses, directions, tracks)
+    units = pixel_units(collection)[model.photo]
+    model = adjust(model, ROUGH, 2 * units, Options(12, tolerance=1e-2), hold_centers=True)
+    return bool(np.median(model.errors_px / units) < 1 and np.median(model.collection.focals / collection.focals) < 4)
+
+
+def _adjusted(collection: Collection, poses: Array, tracks: Tracks, seed: int) -> Reconstruction:
+    model = triangulate(collection, poses, tracks, _LOOSE_PX, seed)
+    if len(model.points):
+        model = adjust(model, ROUGH, pixel_units(collection)[model.photo], Options(15, tolerance=3e-3))
+        model = triangulate(model.collection, model.poses, tracks, _TIGHT_PX, seed)
+    if len(model.points):
+        model = adjust(model, EVERYTHING, noise_px(model), Options(15, tolerance=1e-3, damping=1e-5))
+    return model
+
+
+def _with_odd_photos_recalibrated(model: Reconstruction, tracks: Tracks, seed: int) -> Reconstruction:
+    """A photo that fits badly may not share the camera that it seems to: let it show another focal length."""
+    collection = model.collection
+    starts, order = group_by(model.photo, len(collection))
+    errors = median_per_group(model.errors_px[order], starts)
+    offered = np.bincount(collection.features.photo[tracks.features], minlength=len(collection))
+    odd = (errors > 1.7 * np.median(model.errors_px)) | (np.diff(starts) < 0.5 * offered * len(model.photo) / offered.sum())
+    odd &= np.bincount(collection.camera)[collection.camera] > 1
+    for _ in range(2):  # a second time without those that turn out ordinary
+        if not odd.any():
+            break
+        split = collection.with_own_cameras(odd)
+        doubted = np.isin(np.arange(len(split.cameras)), split.camera[odd])
+        split = replace(split.expecting(split.cameras, doubted, "guess"), expected_intrinsics=split.expected_intrinsics)
+        trial = _adjusted(split, model.poses, tracks, seed)
+        change = np.log(trial.collection.focals / collection.focals)
+        confirmed = odd & (np.abs(change - np.median(change)) > 0.02)
+        if np.array_equal(confirmed, odd) and len(trial.photo) >= len(model.photo):
+            return trial
+        odd = confirmed
+    return model
+
+
+def rough_model(collection: Collection, matches: Matches, graph: ViewGraph, seed: int) -> Reconstruction:
+    """Of the graph's largest consistent part. Raises NoModel."""
+    count = len(collection)
+    with progress.stage("rotations"):
+        usable = np.flatnonzero(graph.strengths > 0)
+        if len(usable) == 0:
+            raise NoModel(INCONSISTENT, np.ones(count, bool))
+        rotations = average_rotations(graph.pairs[usable], graph.rotations[usable], graph.strengths[usable], count)
+        usable = usable[rotation_errors(rotations, graph.pairs[usable], graph.rotations[usable]) < _MAX_ROTATION_ERROR]
+        inside = largest_component(graph.pairs[usable], count)
+        usable = usable[inside[graph.pairs[usable, 0]]]
+        poses = pose_matrices(transposed(rotations), np.zeros((count, 3)))
+    with progress.stage("tracks"):
+        matches, graph = matches.of_pairs(usable), graph[usable]
+        matches = matches.where(agreeing_matches(collection, matches, graph.poses, _MATCH_THRESHOLD_PX))
+        tracks = build_tracks(collection.features, matches)
+        if len(tracks) == 0:
+            raise NoModel(INCONSISTENT, inside)
+        tracks = tracks.of_points(covering_tracks(collection.features, tracks, matches, _TRACKS_PER_PHOTO))
+    with progress.stage("positions"):
+        if np.mean(graph.planar | ~graph.moved) > 0.7 and _only_turned(collection, poses, tracks):
+            raise NoModel(ONLY_TURNED, inside)
+        rays = world_rays(collection, poses, tracks.features)[:, 3:6]
+        poses[:, :, 3] = position_cameras(collection.features.photo[tracks.features], tracks.point, rays, count)
+    with progress.stage("rough adjustment"):
+        model = _adjusted(collection, poses, tracks, seed)
+        if len(model.points) == 0:
+            raise NoModel(TOO_FEW_POINTS, inside)
+        return _with_odd_photos_recalibrated(model, tracks, seed)

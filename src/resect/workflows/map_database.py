@@ -1,0 +1,56 @@
+"""A COLMAP database of matches to a model."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from resect.io.colmap_database import read_colmap_database
+from resect.io.photos import colors_at, find_photos, read_photo
+from resect.runtime import progress
+from resect.runtime.arrays import Array
+from resect.runtime.errors import InputError
+from resect.runtime.threads import parallel_map, using_threads
+from resect.sfm.data import Collection
+from resect.sfm.mapper import map_collection
+from resect.workflows.mapping import Job, PathName, Result
+
+
+def _colored(collection: Collection, folder: Path) -> Collection:
+    features = collection.features
+    # Names are looked up, not joined to the folder, so that none can lead out of it.
+    if missing := set(collection.names) - set(find_photos(folder)):
+        raise InputError(f"{folder} does not hold {min(missing)}, which the database names")
+
+    def colors(photo: int) -> Array:
+        try:
+            pixels = read_photo(folder / collection.names[photo])[0]
+        except InputError as error:
+            raise InputError(f"{collection.names[photo]}: {error}") from None
+        return colors_at(pixels, features.keypoints[features.starts[photo] : features.starts[photo + 1]])
+
+    with progress.stage("colors"):
+        return replace(collection, features=replace(features, colors=np.concatenate(parallel_map(colors, range(len(collection))))))
+
+
+def map_database(
+    database: PathName,
+    out: PathName | None = None,
+    *,
+    photos: PathName | None = None,
+    threads: int | None = None,
+    seed: int = 0,
+) -> Result:
+    """Find cameras and 3D points from the keypoints and verified matches of a COLMAP database.
+
+    Image ids and keypoint numbers are kept, as are the cameras' models and which photos share them. With `photos`,
+    the folder that the database's names refer to, points are coloured; otherwise grey. The rest is as for
+    `reconstruct`.
+    """
+    job = Job(out, [Path(path) for path in (database, photos) if path is not None])
+    with using_threads(threads), progress.timing() as timings:
+        with progress.stage("reading"):
+            collection, matches = read_colmap_database(Path(database))
+        if photos is not None:
+            collection = _colored(collection, Path(photos))
+        return job.finish(map_collection(collection, matches, choose_lenses=False, seed=seed), {}, timings)

@@ -1,0 +1,59 @@
+"""What `reconstruct` and `map_database` share: matches to models, and models to files."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from resect.io.colmap_model import write_colmap_model
+from resect.io.output_folder import OutputFolder
+from resect.io.ply import write_ply
+from resect.runtime import progress
+from resect.runtime.errors import ReconstructionError
+from resect.sfm.data import Reconstruction
+from resect.sfm.mapper import NO_OVERLAP, Mapping
+from resect.workflows.report import describe
+
+PathName: TypeAlias = str | PathLike[str]
+_ENTRIES = ("sparse", "points.ply")
+
+
+@dataclass(frozen=True)
+class Result(Reconstruction):
+    """The largest model, with what else the job found."""
+
+    others: tuple[Reconstruction, ...]
+    """Models of photos that are not connected to it."""
+    report: dict[str, Any]
+    """As in report.json."""
+
+
+class Job:
+    """Refuses an unfit output folder before any work is done."""
+
+    def __init__(self, out: PathName | None, inputs: Sequence[Path]) -> None:
+        self._start = time.perf_counter()
+        self._output = None if out is None else OutputFolder(Path(out), _ENTRIES, inputs)
+
+    def finish(self, mapping: Mapping, unusable: dict[str, str], timings: progress.Timings) -> Result:
+        models = mapping.models
+        if not models:
+            reasons = Counter(reason for reason in mapping.left_out.values() if reason != NO_OVERLAP)
+            cause = reasons.most_common(1)[0][0] if reasons else NO_OVERLAP.replace("it overlaps no other photo", "no two overlap")
+            raise ReconstructionError(f"no model from these {len(mapping.left_out)} photos: {cause}")
+
+        def write(folder: Path | None) -> dict[str, Any]:
+            with progress.stage("writing"):
+                report = describe(models, unusable | mapping.left_out)
+                if folder:
+                    for index, model in enumerate(models):
+                        write_colmap_model(model, folder / "sparse" / str(index))
+                    write_ply(models[0].points, models[0].colors, folder / "points.ply")
+            seconds = timings.seconds | {"total": time.perf_counter() - self._start}
+            return report | {"seconds": {stage: round(value, 3) for stage, value in seconds.items()}}
+
+        report = self._output.write(write) if self._output else write(None)
+        return Result(*(getattr(models[0], field.name) for field in fields(Reconstruction)), tuple(models[1:]), report)
