@@ -10,6 +10,7 @@ from resect.fit.relative_pose import RELATIVE_POSE
 from resect.fit.triangulation import TRIANGULATION
 from resect.geometry.rotations import angles_between
 from resect.runtime.arrays import normalized
+from resect.runtime.kernel import kernel
 from resect.runtime.threads import using_threads
 
 PROBLEMS = 100
@@ -29,27 +30,32 @@ def two_views(rng, count, planar=False):
 def corrupted(rng, data, columns, noise=5e-4, share=0.4):
     wrong = rng.random(data.shape[:2]) < share
     data = data.copy()
-    data[..., columns] = normalized(data[..., columns] + rng.normal(size=(*wrong.shape, 3)) * np.where(wrong, 0.3, noise)[..., None])
+    data[..., columns] = normalized(
+        data[..., columns] + rng.normal(size=(*wrong.shape, 3)) * np.where(wrong, 0.3, noise)[..., None]
+    )
     return data, wrong
 
 
 def fit(estimator, data, threshold, **options):
-    return estimator.fit(data.reshape(-1, data.shape[-1]), np.arange(len(data) + 1) * data.shape[1], threshold, **options)
+    return estimator.fit(
+        data.reshape(-1, data.shape[-1]), np.arange(len(data) + 1) * data.shape[1], threshold, **options
+    )
 
 
 def minimal_solutions(estimator, data, shape):
+    solve = kernel(estimator.solve.py_func)
     for rows in data:
         models = np.empty((estimator.max_solutions, np.prod(shape)))
-        count = estimator.solve(np.ascontiguousarray(rows), np.arange(estimator.sample_size, dtype=np.int32), models)
+        count = solve(np.ascontiguousarray(rows), np.arange(estimator.sample_size, dtype=np.int32), models)
         yield models[:count].reshape(count, *shape)
 
 
 @pytest.mark.parametrize("degree", [1, 3, 4, 10])
 def test_real_roots_agree_with_numpy(degree):
-    rng = np.random.default_rng(degree)
+    rng, solve = np.random.default_rng(degree), kernel(real_roots.py_func)
     for coefficients in rng.normal(size=(200, degree + 1)):
         roots, expected = np.empty(degree), np.roots(coefficients[::-1])
-        found = roots[: real_roots(coefficients, roots)]
+        found = roots[: solve(coefficients, roots)]
         np.testing.assert_allclose(found, np.sort(expected[expected.imag == 0].real), rtol=1e-7)
 
 
@@ -57,7 +63,9 @@ def test_five_point_solutions_include_the_truth():
     rotations, translations, _, matches = two_views(np.random.default_rng(0), 5)
     truths = np.concatenate([rotations, translations[..., None]], axis=2)
     solutions = minimal_solutions(RELATIVE_POSE, matches, (3, 4))
-    errors = [np.abs(found - truth).max(axis=(1, 2)).min(initial=1) for found, truth in zip(solutions, truths, strict=True)]
+    errors = [
+        np.abs(found - truth).max(axis=(1, 2)).min(initial=1) for found, truth in zip(solutions, truths, strict=True)
+    ]
     assert np.mean(np.array(errors) < 1e-5) >= 0.97
 
 
@@ -65,7 +73,9 @@ def test_three_point_solutions_include_the_truth():
     rotations, translations, points, matches = two_views(np.random.default_rng(1), 3)
     solutions = minimal_solutions(ABSOLUTE_POSE, np.concatenate([matches[..., 3:], points], axis=2), (3, 4))
     truths = [np.c_[rotation.T, -rotation.T @ shift] for rotation, shift in zip(rotations, translations, strict=True)]
-    errors = [np.abs(found - truth).max(axis=(1, 2)).min(initial=1) for found, truth in zip(solutions, truths, strict=True)]
+    errors = [
+        np.abs(found - truth).max(axis=(1, 2)).min(initial=1) for found, truth in zip(solutions, truths, strict=True)
+    ]
     assert np.mean(np.array(errors) < 1e-5) >= 0.97
 
 

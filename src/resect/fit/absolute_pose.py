@@ -6,7 +6,7 @@ from resect.fit.algebra import real_roots
 from resect.fit.ransac import Estimator
 from resect.geometry.rotations import Pose3, Rotation3
 from resect.runtime.arrays import Array
-from resect.runtime.kernel import kernel
+from resect.runtime.kernel import inline
 from resect.runtime.vectors import stack
 from resect.symbolic.function import Traced
 from resect.symbolic.scalar import Scalar, sqrt, total
@@ -61,7 +61,7 @@ def _pose_at_root(p: Sighting, q: Sighting, r: Sighting, v: Scalar) -> Pose3:
 _coefficients, _pose = _quartic.routine(), _pose_at_root.routine()
 
 
-@kernel
+@inline
 def three_point(sightings: Array, sample: Array, models: Array) -> int:
     quartic, roots, ratio, count = stack(5), stack(4), stack((1, 1)), 0
     _coefficients((sightings, sightings, sightings), sample, quartic)

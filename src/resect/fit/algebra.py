@@ -3,13 +3,13 @@
 import math
 
 from resect.runtime.arrays import Array
-from resect.runtime.kernel import kernel
+from resect.runtime.kernel import inline
 from resect.runtime.vectors import stack
 
 _COEFFICIENTS = 11  # of the five-point polynomial, the longest
 
 
-@kernel
+@inline
 def real_roots(coefficients: Array, roots: Array) -> int:
     """The simple real roots of Σ coefficients[k] xᵏ, ascending. Returns how many.
 
@@ -53,7 +53,7 @@ def real_roots(coefficients: Array, roots: Array) -> int:
     return count
 
 
-@kernel
+@inline
 def reduce_rows(matrix: Array) -> None:
     """Gauss–Jordan elimination with row pivoting: the leading square becomes the identity, though is not written."""
     height, width = matrix.shape
@@ -72,7 +72,7 @@ def reduce_rows(matrix: Array) -> None:
                     matrix[row, k] -= factor * matrix[column, k]
 
 
-@kernel
+@inline
 def epipolar_null_space(rays: Array, sample: Array, basis: Array) -> None:
     """An orthonormal basis (9 − len(sample), 9) of the matrices M with bᵀ M a = 0 for the sampled rows (a, b).
 

@@ -4,7 +4,7 @@ from resect.fit.algebra import epipolar_null_space, real_roots
 from resect.fit.epipolar import Match, sampson_error
 from resect.fit.ransac import Estimator
 from resect.runtime.arrays import Array
-from resect.runtime.kernel import kernel
+from resect.runtime.kernel import inline
 from resect.runtime.vectors import stack
 from resect.symbolic.function import Traced
 from resect.symbolic.scalar import Scalar
@@ -40,7 +40,7 @@ def _determinant_cubic(a: Matrix3, b: Matrix3) -> Vector:
 _cubic = _determinant_cubic.routine()
 
 
-@kernel
+@inline
 def seven_point(rays: Array, sample: Array, models: Array) -> int:
     basis, cubic, roots = stack((2, 9)), stack(4), stack(3)
     epipolar_null_space(rays, sample, basis)

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from resect.optimize.dense import dense_solver
-from resect.optimize.losses import Cauchy
-from resect.optimize.row_kernels import squared_norm
+from resect.optimize.losses import Cauchy, squared_norm
 from resect.runtime.arrays import Array, count_per_group
 from resect.runtime.kernel import inline, kernel
 from resect.runtime.threads import parallel_ranges
 from resect.runtime.vectors import int32_stack, stack
 from resect.symbolic.function import Traced
+from resect.symbolic.program import GROUP, group_routine
 
 _FAILURE_CHANCE = 1e-4
 _LOCAL_ROWS, _FINAL_ROWS = 48, 400  # refinement uses at most so many inliers, evenly spread
@@ -58,25 +58,28 @@ class Estimator:
     """(model, datum) to its error. Scores and refines."""
     sample_size: int
     solve: Callable[[Array, Array, Array], int]
-    """A kernel (data, sample, models) that fills models (max_solutions, size), and returns how many."""
+    """An inline function (data, sample, models) that fills models (max_solutions, size), and returns how many."""
     max_solutions: int
 
     @cached_property
     def _kernel(self) -> Callable[..., None]:
         solve, sample_size, max_solutions = self.solve, self.sample_size, self.max_solutions
-        evaluate, refine = self.residual.routine(), dense_solver(self.residual)
+        evaluate, refine = group_routine(self.residual.recipe()), dense_solver(self.residual)
         size, height = next(iter(self.residual.kinds.values())).size, len(self.residual.outputs)
 
         @inline
-        def score(model: Array, data: Array, start: int, stop: int, limit: float, bound: float, rows: Array) -> Any:
-            """(cost, inliers), which it lists in `rows`. Gives up once the cost passes the bound."""
-            out, cost, count = stack(height), 0.0, 0
-            for row in range(start, stop):
-                evaluate((model, data), (0, row), out)
-                squared = squared_norm(out, height)
-                rows[count] = row
-                count += squared < limit
-                cost += squared if squared < limit else limit
+        def score(
+            model: Array, data: Array, rows: Array, limit: float, bound: float, inliers: Array
+        ) -> tuple[float, int]:
+            """The cost, and how many rows it lists as inliers. Gives up once the cost passes the bound."""
+            group, cost, count = stack((GROUP, height)), 0.0, 0
+            for first in range(0, len(rows), GROUP):
+                evaluate((model, data), rows, first, len(rows), group)
+                for lane in range(min(GROUP, len(rows) - first)):
+                    squared = squared_norm(group[lane], height)
+                    inliers[count] = rows[first + lane]
+                    count += squared < limit
+                    cost += squared if squared < limit else limit
                 if cost > bound:
                     break
             return cost, count
@@ -84,12 +87,12 @@ class Estimator:
         @kernel
         def search(
             first: int, last: int, data: Array, starts: Array, thresholds: Array, min_samples: int, max_samples: int,
-            seed: int, rows: Array, models: Array, costs: Array, inliers: Array,
+            seed: int, rows: Array, scratch: Array, models: Array, costs: Array, inliers: Array,
         ) -> None:  # fmt: skip
             candidates, sample = stack((max_solutions, size)), int32_stack(sample_size)
             for problem in range(first, last):
                 start, stop, best = starts[problem], starts[problem + 1], models[problem : problem + 1]
-                limit, state, own_rows = thresholds[problem] ** 2, (seed << 32) + problem, rows[start:stop]
+                limit, state, own_rows = thresholds[problem] ** 2, (seed << 32) + problem, scratch[start:stop]
                 cost, needed = math.inf, max_samples if stop - start >= sample_size else 0
                 # Sampling is framed by two rounds whose one candidate is the best so far: a guess, and a last polish.
                 for round_ in range(-1, max_samples + 1):
@@ -105,7 +108,7 @@ class Estimator:
                         model, previous = candidates[index : index + 1], 0
                         for refinements in range(_MAX_REFINEMENTS + 1):
                             bound = math.inf if final else cost
-                            model_cost, count = score(model, data, start, stop, limit, bound, own_rows)
+                            model_cost, count = score(model, data, rows[start:stop], limit, bound, own_rows)
                             if model_cost >= bound or count == 0:
                                 break
                             cost, clean = model_cost, (count / (stop - start)) ** sample_size
@@ -120,7 +123,9 @@ class Estimator:
                             taken, previous = min(count, _FINAL_ROWS if final else _LOCAL_ROWS), count
                             for k in range(taken if taken < count else 0):
                                 own_rows[k] = own_rows[k * count // taken]
-                            refine(model, data, own_rows[:taken], (_CAUCHY, thresholds[problem] / 2), 10 if final else 4)
+                            refine(
+                                model, data, own_rows[:taken], (_CAUCHY, thresholds[problem] / 2), 10 if final else 4
+                            )
                     if final:
                         break
                 costs[problem] = cost
@@ -142,8 +147,10 @@ class Estimator:
         models = np.full((count, kind.size), np.nan)
         if guesses is not None:
             models[:] = guesses.reshape(count, kind.size)
-        costs, inliers, rows = np.empty(count), np.zeros(len(data), bool), np.empty(len(data), np.int32)
+        costs, inliers, rows = np.empty(count), np.zeros(len(data), bool), np.arange(len(data), dtype=np.int32)
         problems = np.ascontiguousarray(data, float), starts, np.full(count, thresholds, float)
         grain = count * 2000 // max(len(data), 1)
-        parallel_ranges(self._kernel, count, grain, *problems, *samples, seed % 2**31, rows, models, costs, inliers)
+        parallel_ranges(
+            self._kernel, count, grain, *problems, *samples, seed % 2**31, rows, rows.copy(), models, costs, inliers
+        )
         return Fits(models.reshape(count, *kind.shape), costs, inliers, count_per_group(inliers, starts))

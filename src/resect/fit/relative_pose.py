@@ -9,7 +9,7 @@ from resect.fit.epipolar import Match, sampson_error
 from resect.fit.ransac import Estimator
 from resect.geometry.rotations import Pose3, Rotation3
 from resect.runtime.arrays import Array
-from resect.runtime.kernel import inline, kernel
+from resect.runtime.kernel import inline
 from resect.runtime.vectors import add_product, set_zero, stack
 from resect.symbolic.function import Traced
 from resect.symbolic.scalar import Scalar, sqrt, where
@@ -53,7 +53,8 @@ def _pose_of_essential(essential: Matrix3, match: Match) -> Pose3:
 _decompose = _pose_of_essential.routine()
 
 # E = x X + y Y + z Z + W. The cubic monomials of (x, y, z), in the order that makes elimination leave z alone.
-_MONOMIALS = "xxx yyy xxy xyy xxz xx yyz yy xyz xy xzz xz x yzz yz y zzz zz z ".split(" ")
+_MONOMIALS = ["xxx", "yyy", "xxy", "xyy", "xxz", "xx", "yyz", "yy", "xyz", "xy"]
+_MONOMIALS += ["xzz", "xz", "x", "yzz", "yz", "y", "zzz", "zz", "z", ""]
 _COLUMNS = np.array(
     [_MONOMIALS.index("".join(sorted(factors))) for factors in itertools.product(["x", "y", "z", ""], repeat=3)]
 )
@@ -82,12 +83,14 @@ def _constraints(basis: Array, matrix: Array) -> None:
             gram[i, i, k] -= half_trace
     for row in range(10):
         set_zero(cubic, 64)
-        add_product(cubic, 1.0, entries[row % 3] if row < 9 else rows[0], gram[row // 3] if row < 9 else minors, 3, 4, 16)
+        add_product(
+            cubic, 1.0, entries[row % 3] if row < 9 else rows[0], gram[row // 3] if row < 9 else minors, 3, 4, 16
+        )
         for k in range(64):
             matrix[row, _COLUMNS[k]] += cubic[k]
 
 
-@kernel
+@inline
 def five_point(rays: Array, sample: Array, models: Array) -> int:
     basis, matrix, hidden = stack((4, 9)), stack((10, 20)), stack((3, 3, 5))
     epipolar_null_space(rays, sample, basis)

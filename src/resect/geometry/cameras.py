@@ -121,11 +121,11 @@ class Cameras:
         return Cameras(tuple(self.models[k] for k in chosen), self.sizes[chosen], self.intrinsics[chosen])
 
     @classmethod
-    def centered(cls, models: tuple[ModelName, ...], sizes: Array, focals: Array) -> "Cameras":
+    def centered(cls, model: ModelName, sizes: Array, focals: Array) -> "Cameras":
         """Cameras without distortion, whose principal point is the centre of the image."""
-        intrinsics = np.zeros((len(models), 8))
+        intrinsics = np.zeros((len(sizes), 8))
         intrinsics[:, FOCAL], intrinsics[:, CX:K1] = focals, sizes / 2
-        return cls(models, sizes, intrinsics)
+        return cls((model,) * len(sizes), sizes, intrinsics)
 
     @property
     def focals(self) -> Array:
@@ -157,5 +157,8 @@ class Cameras:
     def _through(self, function: Callable[[Lens], Traced[..., Vector]], camera: Array, data: Array, size: int) -> Array:
         out = np.empty((len(camera), size))
         for lens, rows in self.by_lens(camera):
-            out[rows] = function(lens).evaluate(Rows(self.intrinsics, camera[rows]), data[rows], compiled=True)
+            found = function(lens).evaluate(Rows(self.intrinsics, camera[rows]), data[rows], compiled=True)
+            if isinstance(rows, slice):
+                return found
+            out[rows] = found
         return out

@@ -48,7 +48,9 @@ def _assign(descriptors: Array, norms: Array, words: Array) -> tuple[Array, Arra
 def train_codebook(photos: Sequence[PhotoFeatures], rng: np.random.Generator) -> Array:
     """(64, 128) uint8 words, by k-means on a sample. At least one photo must have a feature."""
     share = -(-_TRAINING_SIZE // len(photos))
-    sample = np.concatenate([p.descriptors[rng.integers(len(p.descriptors), size=share)] for p in photos if len(p.descriptors)])
+    sample = np.concatenate(
+        [p.descriptors[rng.integers(len(p.descriptors), size=share)] for p in photos if len(p.descriptors)]
+    )
     words, norms = sample[rng.integers(len(sample), size=_WORDS)], squared_norms(sample)
     for _ in range(_TRAINING_ROUNDS):
         _, sums, counts = _assign(sample, norms, words)
@@ -61,7 +63,9 @@ def index_photo(features: PhotoFeatures, words: Array) -> IndexedPhoto:
     nearest, sums, counts = _assign(features.descriptors, norms, words)
     starts, places = group_by(nearest.ravel(), len(words))
     signature = normalized(normalized((sums - counts * words).astype(float)).ravel())
-    return IndexedPhoto(features, norms, group_by(nearest[:, 0], len(words)), (starts, places // 3), signature.astype(np.float32))
+    return IndexedPhoto(
+        features, norms, group_by(nearest[:, 0], len(words)), (starts, places // 3), signature.astype(np.float32)
+    )
 
 
 def most_similar(photos: Sequence[IndexedPhoto], count: int) -> Array:

@@ -38,7 +38,9 @@ _ORIENTATION_SPACING = 0.55  # of samples, in keypoint σ; a descriptor's is 1, 
 _SAMPLES = (np.arange(WIDTH) - (WIDTH - 1) / 2).astype(np.float32)
 _GRADIENTS = _SAMPLES + 0.5  # lie between samples; the last lane has none
 _ORIENTATION_WINDOW = np.exp(-0.5 * (_GRADIENTS * _ORIENTATION_SPACING / 1.5) ** 2) * (_GRADIENTS < 8)
-_CELL_WEIGHTS = np.maximum(0, 1 - np.abs(_GRADIENTS / 3 - np.arange(-1.5, 2)[:, None])) * np.exp(-0.5 * (_GRADIENTS / 6) ** 2)
+_CELL_WEIGHTS = np.maximum(0, 1 - np.abs(_GRADIENTS / 3 - np.arange(-1.5, 2)[:, None])) * np.exp(
+    -0.5 * (_GRADIENTS / 6) ** 2
+)
 _ORIENTATION_WINDOW, _CELL_WEIGHTS = _ORIENTATION_WINDOW.astype(np.float32), _CELL_WEIGHTS.astype(np.float32)
 _BIN_CENTERS = (np.arange(WIDTH) % 8).astype(np.float32)
 _CELL_PAIRS = np.ascontiguousarray(np.repeat(_CELL_WEIGHTS.T, 8, axis=1))  # (column, cell · 8 + bin)
@@ -139,7 +141,10 @@ def describe(layers: Array, width: int, extrema: Array, keypoints: Array, descri
     polar, angles, count = float32_stack((2, _AREA)), float32_stack(2), 0
     for k in range(len(extrema)):
         x, y, level = extrema[k, 0], extrema[k, 1], extrema[k, 2]
-        sigma, layer = BASE_SIGMA * math.exp(level * (math.log(2) / STEPS)), layers[min(max(int(level - 0.5), 0), STEPS - 1)]
+        sigma, layer = (
+            BASE_SIGMA * math.exp(level * (math.log(2) / STEPS)),
+            layers[min(max(int(level - 0.5), 0), STEPS - 1)],
+        )
         _patch_gradients(layer, width, x, y, _ORIENTATION_SPACING * sigma, 0.0, polar)
         for peak in range(_orientations(polar, angles)):
             angle = angles[peak]

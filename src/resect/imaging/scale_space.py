@@ -105,18 +105,28 @@ def _extrema_of_row(buffer: Array, y: int, width: int, threshold: float, found: 
     for level in range(1, STEPS + 1):
         for x in range(_BORDER, width - _BORDER, WIDTH):
             origin = (_DIFFERENCES + 3 * level) * stride + x
-            value, left, right = load(buffer, origin + here), load(buffer, origin + here - 1), load(buffer, origin + here + 1)
+            value, left, right = (
+                load(buffer, origin + here),
+                load(buffer, origin + here - 1),
+                load(buffer, origin + here + 1),
+            )
             high, low = larger(left, right), smaller(left, right)
             for shift in range(-1, 2):
                 a, b = load(buffer, origin + above + shift), load(buffer, origin + below + shift)
                 high, low = larger(high, larger(a, b)), smaller(low, smaller(a, b))
             a, b = load(buffer, origin + here - 3 * stride), load(buffer, origin + here + 3 * stride)
-            high, low = larger(larger(high, 0.8 * threshold), larger(a, b)), smaller(smaller(low, -0.8 * threshold), smaller(a, b))
+            high, low = (
+                larger(larger(high, 0.8 * threshold), larger(a, b)),
+                smaller(smaller(low, -0.8 * threshold), smaller(a, b)),
+            )
             if mask_bits((value > high) | (value < low)) == 0:
                 continue
             for row in range(3):
                 for shift in range(-1, 2):
-                    a, b = load(buffer, origin + (row - 3) * stride + shift), load(buffer, origin + (row + 3) * stride + shift)
+                    a, b = (
+                        load(buffer, origin + (row - 3) * stride + shift),
+                        load(buffer, origin + (row + 3) * stride + shift),
+                    )
                     high, low = larger(high, larger(a, b)), smaller(low, smaller(a, b))
             bits, column = mask_bits((value > high) | (value < low)), x
             while bits and column < width - _BORDER and count < len(found):
@@ -127,7 +137,9 @@ def _extrema_of_row(buffer: Array, y: int, width: int, threshold: float, found: 
 
 
 @kernel
-def scan_octave(image: Array, width: int, radii: Array, weights: Array, threshold: float, buffer: Array, found: Array) -> int:
+def scan_octave(
+    image: Array, width: int, radii: Array, weights: Array, threshold: float, buffer: Array, found: Array
+) -> int:
     """Blur a float32 image, whose rows are as long as the buffer's, and list its extrema in `found` (n, 4)."""
     height, stride = image.shape
     taps, delay, count = int32_stack((2, _PAD)), 0, 0

@@ -69,11 +69,16 @@ class Sift:
         merits = [found[:, 3] * 2 ** (0.5 * (octave + found[:, 2] / STEPS)) for octave, found in enumerate(extrema)]
         ranked = np.sort(np.concatenate(merits))
         cutoff = ranked[-MAX_EXTREMA - 1] if len(ranked) > MAX_EXTREMA else 0
-        keypoints, descriptors = np.empty((2 * MAX_EXTREMA, 4), np.float32), np.empty((2 * MAX_EXTREMA, LENGTH), np.uint8)
+        keypoints, descriptors = (
+            np.empty((2 * MAX_EXTREMA, 4), np.float32),
+            np.empty((2 * MAX_EXTREMA, LENGTH), np.uint8),
+        )
         count = 0
         for octave, (layers, found, merit) in enumerate(zip(pyramid, extrema, merits, strict=True)):
             added = describe(layers, sizes[octave][1], found[merit > cutoff], keypoints[count:], descriptors[count:])
             keypoints[count : count + added, :3] *= 2**octave
             count += added
         scales = np.array([gray.shape[1] / width, gray.shape[0] / height, 1 / zoom, 1], np.float32)
-        return PhotoFeatures((keypoints[:count] + np.array([0.5, 0.5, 0, 0], np.float32)) * scales, descriptors[:count].copy())
+        return PhotoFeatures(
+            (keypoints[:count] + np.array([0.5, 0.5, 0, 0], np.float32)) * scales, descriptors[:count].copy()
+        )

@@ -37,7 +37,9 @@ def from_colmap(model_id: int, parameters: Array) -> tuple[ModelName, Array]:
 def to_colmap(model: ModelName, intrinsics: Array) -> tuple[int, Array]:
     """The first COLMAP model of that kind that holds the intrinsics exactly."""
     used = set(np.flatnonzero(intrinsics)) | set(MODELS[model][1])
-    model_id, places = next((key, places) for key, (name, places) in _LAYOUTS.items() if name == model and used <= set(places))
+    model_id, places = next(
+        (key, places) for key, (name, places) in _LAYOUTS.items() if name == model and used <= set(places)
+    )
     parameters = intrinsics.copy()
     parameters[ASPECT] = intrinsics[FOCAL] * (1 + intrinsics[ASPECT])
     return model_id, parameters[list(places)]

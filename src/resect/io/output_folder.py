@@ -62,7 +62,9 @@ class OutputFolder:
             elif earlier is None and not entry.name.startswith(".") and entry.resolve() not in self._inputs:
                 foreign.append(entry.name)
         if foreign:
-            raise InputError(f"{self.folder} holds {foreign[0]}, which resect did not write; give a new or empty folder")
+            raise InputError(
+                f"{self.folder} holds {foreign[0]}, which resect did not write; give a new or empty folder"
+            )
 
     def write(self, write_entries: Callable[[Path], dict[str, Any]]) -> dict[str, Any]:
         """`write_entries` fills an empty folder and returns the report, which is returned with its list of files."""
@@ -76,7 +78,10 @@ class OutputFolder:
             (new / REPORT).write_text(json.dumps(report, indent=2, allow_nan=False) + "\n")
             self._check()
             # In this order, whatever is in the folder at any moment is listed in the report that is there.
-            for source, target, names in (self.folder, old, self._entries), (new, self.folder, [REPORT, *self._entries]):
+            for source, target, names in (
+                (self.folder, old, self._entries),
+                (new, self.folder, [REPORT, *self._entries]),
+            ):
                 for name in names:
                     if (source / name).exists():
                         (source / name).replace(target / name)

@@ -13,7 +13,17 @@ from PIL.ExifTags import IFD, Base
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
 
-_FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".tif": "TIFF", ".tiff": "TIFF", ".webp": "WEBP", ".bmp": "BMP", ".ppm": "PPM", ".pgm": "PPM"}
+_FORMATS = {
+    ".jpg": "JPEG",
+    ".jpeg": "JPEG",
+    ".png": "PNG",
+    ".tif": "TIFF",
+    ".tiff": "TIFF",
+    ".webp": "WEBP",
+    ".bmp": "BMP",
+    ".ppm": "PPM",
+    ".pgm": "PPM",
+}
 _FULL_FRAME_DIAGONAL_MM = 43.27
 _MM_PER_RESOLUTION_UNIT = {2: 25.4, 3: 10.0, 4: 1.0, 5: 0.001}
 _PLAUSIBLE_FOCALS = (0.2, 30.0)  # in lengths of the image's long side
@@ -59,7 +69,9 @@ def _focal_px(tags: dict[int, Any], size: tuple[int, int]) -> float | None:
         # The resolution describes the size that the camera wrote, which resizing may have left in the tags.
         written = max(_positive(tags.get(tag)) or 0 for tag in (Base.ExifImageWidth, Base.ExifImageHeight))
         candidates.append(focal_mm * resolution / unit * max(size) / (written or max(size)))
-    return next((focal for focal in candidates if _PLAUSIBLE_FOCALS[0] < focal / max(size) < _PLAUSIBLE_FOCALS[1]), None)
+    return next(
+        (focal for focal in candidates if _PLAUSIBLE_FOCALS[0] < focal / max(size) < _PLAUSIBLE_FOCALS[1]), None
+    )
 
 
 def read_photo(path: Path) -> tuple[Array, PhotoInfo]:
@@ -79,8 +91,12 @@ def read_photo(path: Path) -> tuple[Array, PhotoInfo]:
         raise InputError(f"it cannot be decoded: {error}") from None
     size = pixels.shape[1], pixels.shape[0]
     focal_px = _focal_px(tags, size)
-    body = [str(tags.get(tag, "")).strip("\0 ") for tag in (Base.Make, Base.Model, Base.BodySerialNumber, Base.LensModel)]
-    return pixels, PhotoInfo(size, focal_px, (size, *body, _positive(tags.get(Base.FocalLength)), focal_px), any(body) or bool(focal_px))
+    body = [
+        str(tags.get(tag, "")).strip("\0 ") for tag in (Base.Make, Base.Model, Base.BodySerialNumber, Base.LensModel)
+    ]
+    return pixels, PhotoInfo(
+        size, focal_px, (size, *body, _positive(tags.get(Base.FocalLength)), focal_px), any(body) or bool(focal_px)
+    )
 
 
 def colors_at(pixels: Array, keypoints: Array) -> Array:

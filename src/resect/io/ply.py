@@ -12,5 +12,7 @@ def write_ply(points: Array, colors: Array, path: Path) -> None:
     vertices = np.empty(len(points), [("position", "<f4", 3), ("color", "u1", 3)])
     vertices["position"], vertices["color"] = points, colors
     header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(points)}"]
-    header += [f"property float {axis}" for axis in "xyz"] + [f"property uchar {name}" for name in ("red", "green", "blue")]
+    header += [f"property float {axis}" for axis in "xyz"] + [
+        f"property uchar {name}" for name in ("red", "green", "blue")
+    ]
     path.write_bytes("\n".join([*header, "end_header\n"]).encode() + vertices.tobytes())

@@ -6,11 +6,10 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from resect.linear.small import add_times_vector
 from resect.runtime.arrays import Array, group_of_rows
 from resect.runtime.kernel import kernel
 from resect.runtime.threads import parallel_map
-from resect.runtime.vectors import add_product
+from resect.runtime.vectors import add_product, add_times_vector
 
 
 def aligned_empty(*shape: int) -> Array:

@@ -6,11 +6,11 @@ from functools import cache, cached_property
 import numpy as np
 
 from resect.linear.blocks import BlockMatrix, BlockPattern, aligned_empty
-from resect.linear.small import add_times_vector, invert_factor
+from resect.linear.small import invert_factor
 from resect.runtime.arrays import Array, starts_from_sizes
 from resect.runtime.grouping import group_by
 from resect.runtime.kernel import kernel
-from resect.runtime.vectors import add_product, set_product, set_zero, stack
+from resect.runtime.vectors import add_product, add_times_vector, set_product, set_zero, stack
 
 _ALWAYS_CHEAP = 200  # block rows; below this, finding an order takes longer than a dense factorisation
 

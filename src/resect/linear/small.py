@@ -43,13 +43,3 @@ def invert(matrix: Array, factor: Array, size: int) -> bool:
                 entry += factor[i, k] * factor[j, k]
             matrix[i, j] = entry
     return definite
-
-
-@inline
-def add_times_vector(target: Array, scale: float, matrix: Array, vector: Array, rows: int, columns: int) -> None:
-    """target += scale · matrix vector."""
-    for i in range(rows):
-        entry = 0.0
-        for j in range(columns):
-            entry += matrix[i, j] * vector[j]
-        target[i] += scale * entry

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import ClassVar
 
+from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
 from resect.runtime.kernel import inline
 
@@ -40,14 +41,26 @@ class Cauchy(Loss):
 
 
 @inline
-def robustified(loss: tuple[int, float], squared: float) -> float:
-    """ρ(s)."""
-    code, scale = loss
-    if code == _CAUCHY:
-        return scale * scale * math.log(1 + squared / (scale * scale))
-    if code == _HUBER and squared > scale * scale:
-        return scale * (2 * math.sqrt(squared) - scale)
+def squared_norm(values: Array, count: int) -> float:
+    squared = 0.0
+    for k in range(count):
+        squared += values[k] * values[k]
     return squared
+
+
+@inline
+def summed_loss(loss: tuple[int, float], residuals: Array, rows: int, height: int) -> float:
+    """Σ ρ(s) over a few rows of residuals."""
+    (code, scale), total = loss, 0.0
+    for row in range(rows):
+        squared = squared_norm(residuals[row], height)
+        if code == _CAUCHY:  # one logarithm for all rows: this is Π (1 + s / scale²) − 1
+            total += (1 + total) * squared / (scale * scale)
+        elif code == _HUBER and squared > scale * scale:
+            total += scale * (2 * math.sqrt(squared) - scale)
+        else:
+            total += squared
+    return scale * scale * math.log1p(total) if code == _CAUCHY else total
 
 
 @inline

@@ -4,44 +4,48 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from resect.optimize.losses import robust_weight, robustified
+from resect.optimize.losses import robust_weight, squared_norm, summed_loss
 from resect.runtime.arrays import Array
-from resect.runtime.kernel import inline, kernel
+from resect.runtime.kernel import kernel
 from resect.runtime.vectors import add_product, set_zero, stack
 from resect.symbolic.function import Traced
+from resect.symbolic.program import GROUP, group_routine
 from resect.symbolic.scalar import ZERO, Scalar
-
-
-@inline
-def squared_norm(values: Array, count: int) -> float:
-    squared = 0.0
-    for k in range(count):
-        squared += values[k] * values[k]
-    return squared
 
 
 @cache
 def cost_kernel(function: Traced[..., Any]) -> Callable[..., float]:
-    evaluate, height = function.routine(), len(function.outputs)
+    evaluate, height = group_routine(function.recipe()), len(function.outputs)
 
     @kernel
     def cost(start: int, stop: int, tables: tuple[Array, ...], index: Array, loss: tuple[int, float]) -> float:
-        out, total = stack(height), 0.0
-        for row in range(start, stop):
-            evaluate(tables, index[row], out)
-            total += robustified(loss, squared_norm(out, height))
+        group, total = stack((GROUP, height)), 0.0
+        for first in range(start, stop, GROUP):
+            evaluate(tables, index, first, stop, group)
+            total += summed_loss(loss, group, min(GROUP, stop - first), height)
         return total / 2
 
     return cost
 
 
-def residual_and_jacobians(function: Traced[..., Any], *arguments: tuple[int, int]) -> list[Scalar]:
-    """The residual, then for each (argument, width) its Jacobian by rows, padded with zeros to that width."""
-    numbers = list(function.outputs)
+def _jacobians_and_residual(function: Traced[..., Any], *arguments: tuple[int, int]) -> list[Scalar]:
+    numbers: list[Scalar] = []
     for argument, width in arguments:
         for row in function.jacobian(argument):
             numbers += row + [ZERO] * (width - len(row))
-    return numbers
+    numbers += function.outputs
+    return numbers + [ZERO] * (-len(numbers) % GROUP)
+
+
+def linearization(function: Traced[..., Any], *arguments: tuple[int, int]) -> tuple[Any, int, int]:
+    """A group routine whose rows hold the Jacobian for each (argument, padded width), and then the residual.
+
+    Also returns where in a row the residual starts, and the row's length.
+    """
+    height = len(function.outputs)
+    residual_at = height * sum(width for _, width in arguments)
+    length = -(-(residual_at + height) // GROUP) * GROUP
+    return group_routine(function.recipe(_jacobians_and_residual, *arguments)), residual_at, length
 
 
 @cache
@@ -52,12 +56,10 @@ def linearize_kernel(
 
     A row's `slots` are its kept variables, then its links, then the block for each pair of its kept arguments.
     """
-    layout = [(argument, size) for argument in kept] + [(eliminated, inner)] * (eliminated >= 0)
-    evaluate = function.routine(residual_and_jacobians, *layout)
-    height, count = len(function.outputs), len(kept)
-    stride, eliminates = height * size, eliminated >= 0
-    inner_at, pairs_at = height + count * stride, count * (1 + eliminates)
-    length, link_size = inner_at + height * inner, inner * size
+    height, count, eliminates = len(function.outputs), len(kept), eliminated >= 0
+    layout = [(argument, size) for argument in kept] + [(eliminated, inner)] * eliminates
+    evaluate, residual_at, length = linearization(function, *layout)
+    stride, pairs_at, link_size = height * size, count * (1 + eliminates), inner * size
 
     @kernel
     def linearize(
@@ -66,28 +68,31 @@ def linearize_kernel(
         cleared: int, last_link: int,
     ) -> None:  # fmt: skip
         # The couplings are the largest array, so they are zeroed on the way, while in cache: links `cleared` on.
-        out = stack(length)
+        group = stack((GROUP, length))
         for row in range(start, stop):
-            evaluate(tables, index[row], out)
-            weight = robust_weight(loss, squared_norm(out, height))
+            if (row - start) % GROUP == 0:
+                evaluate(tables, index, row, stop, group)
+            out = group[(row - start) % GROUP]
+            residual, inner_jacobian = out[residual_at:], out[count * stride :]
+            weight = robust_weight(loss, squared_norm(residual, height))
             for a in range(count):
-                jacobian = out[height + a * stride :]
-                add_product(gradient[slots[row, a]], weight, out, jacobian, height, 1, size)
+                jacobian = out[a * stride :]
+                add_product(gradient[slots[row, a]], weight, residual, jacobian, height, 1, size)
                 for b in range(count):
                     if a == b or slots[row, a] >= slots[row, b]:
                         high, low = max(a, b), min(a, b)
                         block = slots[row, a if a == b else pairs_at + high * (high - 1) // 2 + low]
-                        add_product(hessian[block], weight, jacobian, out[height + b * stride :], height, size, size)
+                        add_product(hessian[block], weight, jacobian, out[b * stride :], height, size, size)
                 if eliminates:
                     link = slots[row, count + a]
                     while cleared <= link:
                         set_zero(coupling[cleared], link_size)
                         cleared += 1
-                    add_product(coupling[link], weight, out[inner_at:], jacobian, height, inner, size)
+                    add_product(coupling[link], weight, inner_jacobian, jacobian, height, inner, size)
             if eliminates:
                 block = index[row, eliminated]
-                add_product(inner_gradient[block], weight, out, out[inner_at:], height, 1, inner)
-                add_product(inner_hessian[block], weight, out[inner_at:], out[inner_at:], height, inner, inner)
+                add_product(inner_gradient[block], weight, residual, inner_jacobian, height, 1, inner)
+                add_product(inner_hessian[block], weight, inner_jacobian, inner_jacobian, height, inner, inner)
         for link in range(cleared, last_link):
             set_zero(coupling[link], link_size)
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from functools import cache
 
-from resect.linear.small import add_times_vector, invert
+from resect.linear.small import invert
 from resect.optimize.damping import SMALLEST_CURVATURE
 from resect.runtime.arrays import Array
 from resect.runtime.kernel import kernel
-from resect.runtime.vectors import add_product, prefetch, set_product, set_zero, stack
+from resect.runtime.vectors import add_product, add_times_vector, prefetch, set_product, set_zero, stack
 
 _LOOK_AHEAD = 4  # links; a row visits eliminated variables in an order that the processor cannot guess
 
@@ -90,7 +90,9 @@ def back_substitute_kernel(inner: int, size: int) -> Callable[..., float]:
                 add_times_vector(rest, 1.0, coupling[link], kept_step[link_kept[link]], inner, size)
             set_product(step[e], -1.0, rest, inverses[e], inner, 1, inner)
             for i in range(inner):
-                predicted += step[e, i] * (damping * max(hessian[e, i, i], SMALLEST_CURVATURE) * step[e, i] - gradient[e, i])
+                predicted += step[e, i] * (
+                    damping * max(hessian[e, i, i], SMALLEST_CURVATURE) * step[e, i] - gradient[e, i]
+                )
         return predicted / 2
 
     return back_substitute

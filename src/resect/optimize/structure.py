@@ -42,7 +42,7 @@ class PlacedBatch:
 def _reduced_columns(
     links: tuple[Array, ...], direct_starts: Array, direct_columns: Array, seen: Array, starts: Array, columns: Array
 ) -> None:
-    """The pattern of H − Wᵀ V⁻¹ W. A row lists its diagonal, then H's blocks, then the fill, as far as there is room."""
+    """The pattern of H − Wᵀ V⁻¹ W. A row lists its diagonal, then H's blocks, then the fill, while there is room."""
     link_starts, link_kept, link_eliminated, kept_starts, kept_links = links
     total, last = 0, len(columns) - 1
     for a in range(len(seen)):

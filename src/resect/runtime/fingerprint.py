@@ -1,7 +1,6 @@
 """A hash of everything that a function's compiled code depends on."""
 
 import hashlib
-from collections.abc import Iterator
 from functools import cache
 from types import CodeType, FunctionType, ModuleType
 
@@ -18,38 +17,29 @@ def fingerprint(function: FunctionType) -> str:
 
     Numba's own key is the time stamp of one file, which keeps a stale caller when a callee elsewhere is edited.
     """
-    return digest(" ".join(_describe(function, set())))
+    return digest(_describe(function, {}, set()))
 
 
-def _describe(value: object, seen: set[int]) -> Iterator[str]:
-    value = getattr(value, "__wrapped__", value)  # a kernel or an intrinsic stands for its Python function
+def _describe(value: object, namespace: dict[str, object], seen: set[FunctionType]) -> str:
     if isinstance(value, FunctionType):
-        yield value.__name__
-        if id(value) not in seen:
-            seen.add(id(value))
-            yield from _describe_code(value.__code__, value.__globals__, seen)
-            yield from _describe([cell.cell_contents for cell in value.__closure__ or ()], seen)
-            yield from _describe(value.__defaults__, seen)
-    elif isinstance(value, ModuleType | type):
-        yield value.__name__
-    elif isinstance(value, np.ndarray):
-        yield f"{value.dtype}{value.shape}{value.tobytes().hex()}"
-    elif isinstance(value, dict):
-        yield from _describe(list(value.items()), seen)
-    elif isinstance(value, tuple | list):
-        for item in value:
-            yield from _describe(item, seen)
-    elif isinstance(value, frozenset):
-        yield from sorted(map(repr, value))
-    else:
-        yield repr(value)
-
-
-def _describe_code(code: CodeType, namespace: dict[str, object], seen: set[int]) -> Iterator[str]:
-    yield code.co_code.hex()
-    for constant in code.co_consts:
-        yield from _describe_code(constant, namespace, seen) if isinstance(constant, CodeType) else _describe(constant, seen)
-    for name in code.co_names:
-        yield name
-        if name in namespace:
-            yield from _describe(namespace[name], seen)
+        if value in seen:
+            return value.__name__
+        seen.add(value)
+        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        return _describe([value.__code__, cells, value.__defaults__], value.__globals__, seen)
+    if isinstance(value, CodeType):
+        reached = [namespace[name] for name in value.co_names if name in namespace]
+        return f"{value.co_code.hex()}{value.co_names}{_describe([value.co_consts, reached], namespace, seen)}"
+    if isinstance(value, tuple | list):
+        return f"({','.join([_describe(item, namespace, seen) for item in value])})"
+    if isinstance(value, dict):
+        return _describe(list(value.items()), namespace, seen)
+    if isinstance(value, ModuleType | type):
+        return value.__name__
+    if isinstance(value, np.ndarray):
+        return f"{value.dtype}{value.shape}{value.tobytes().hex()}"
+    if isinstance(value, frozenset):
+        return repr(sorted(map(repr, value)))
+    if isinstance(compiled := getattr(value, "__wrapped__", None), FunctionType):
+        return fingerprint(compiled)
+    return repr(value)

@@ -5,6 +5,7 @@ small temporaries come from `vectors.stack`. It checks no index.
 """
 
 import contextlib
+import functools
 import os
 import pickle
 import sys
@@ -13,6 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, cast
 
+import llvmlite.binding as llvm
 import numba
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
@@ -60,11 +62,14 @@ class _KernelCache(NullCache):
         return CompileResult._rebuild(context, *payload)
 
     def save_overload(self, signature: Any, result: Any) -> None:
+        (name, form, (machine_code, _)), description, *rest = result._reduce()
+        # Parsing the bitcode would be most of the time to load. Nothing links to a kernel, so the entry's name will do.
+        entry = llvm.parse_assembly(f'@"{description.llvm_cpython_wrapper_name}" = global i8 0').as_bitcode()
         path = self._path(signature, result.codegen)
         with contextlib.suppress(OSError):  # without a writable cache, each process compiles for itself
             path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
             with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-                file.write(numba.core.serialize.dumps(result._reduce()))
+                file.write(numba.core.serialize.dumps(((name, form, (machine_code, entry)), description, *rest)))
             Path(file.name).replace(path)
 
 
@@ -76,12 +81,15 @@ def _compiled(function: Any, **options: bool) -> Any:
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile on first use, for Python and other kernels to call, and keep the result on disk."""
+    """For Python to call. Compiled on first use, and kept on disk."""
     dispatcher = _compiled(function)
     dispatcher._cache = _KernelCache(function)
-    return cast(Callable[..., Any], dispatcher)
+    return functools.partial(dispatcher)  # which Numba refuses to call, so no kernel can link to it
 
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile into the kernels that call it. Python cannot call the result."""
+    """For kernels to call, not Python. Its code is copied to each call.
+
+    A real call would bind to whichever copy the linker met first, and copies round differently.
+    """
     return cast(Callable[..., Any], _compiled(function, no_cpython_wrapper=True, forceinline=True))

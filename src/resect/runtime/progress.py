@@ -28,6 +28,8 @@ class Timings:
     """Wall-clock seconds per stage, summed over repeats."""
 
     seconds: dict[str, float] = field(default_factory=dict)
+    compiled: bool = False
+    """Whether they include compiling a kernel."""
 
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
@@ -65,5 +67,7 @@ def stage(name: str, total: int | None = None) -> Iterator[Callable[[], None]]:
 
 
 def compiling() -> None:
+    if timings := _timings.get():
+        timings.compiled = True
     if listener := _listener.get():
         listener.compiling()

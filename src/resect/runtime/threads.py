@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 
 _MAX_THREADS = 256
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-_budget: ContextVar[int] = ContextVar("threads", default=min(_CORES, _MAX_THREADS))
+_budget: ContextVar[int] = ContextVar("threads", default=_CORES)
 _pool: ThreadPoolExecutor
 
 
@@ -31,16 +31,12 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_new_pool)  # a forked child has none of its parent's threads
 
 
-def thread_count() -> int:
-    return _budget.get()
-
-
 @contextmanager
 def using_threads(count: int | None) -> Iterator[None]:
     """Run on `count` threads (None: leave as it is, every core by default). BLAS adds none of its own."""
     if count is not None and count < 1:
         raise InputError(f"threads must be at least 1, not {count}")
-    token = _budget.set(min(count or _budget.get(), _MAX_THREADS))
+    token = _budget.set(count or _budget.get())
     try:
         with threadpool_limits(1, "blas"):
             yield
@@ -50,7 +46,7 @@ def using_threads(count: int | None) -> Iterator[None]:
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`function` of every item, in order. The caller works too; nested calls run inline."""
-    helpers = min(_budget.get(), len(items)) - 1
+    helpers = min(_budget.get(), _MAX_THREADS, len(items)) - 1
     if helpers <= 0:
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)

@@ -13,6 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
+_UNROLLED = 200  # multiply-adds; a larger product keeps its loop over rows
 
 
 def primitive(definition: Callable[..., Any]) -> Any:
@@ -56,7 +57,9 @@ def call_on_vectors(builder: Any, name: str, *args: Any) -> Any:
     """An LLVM function whose arguments and result are vectors of one type."""
     vector = args[0].type
     name = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}"
-    return builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector, [vector] * len(args)), name), args)
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector, [vector] * len(args)), name), args
+    )
 
 
 def _stack(shape: Any, element: Any) -> Any:
@@ -105,19 +108,28 @@ def _product(accumulate: bool) -> Any:
 
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             out, lhs, rhs = (data_pointer(context, builder, signature.args[k], args[k]) for k in (0, 2, 3))
-            for first, width in _pieces(wide):
-                factor = splat(builder, args[1], width)
-                scaled = [
-                    builder.fmul(factor, load_vector(builder, at(builder, rhs, k * wide + first), width))
-                    for k in range(deep)
-                ]
-                with cgutils.for_range(builder, INT64(high)) as loop:
-                    row = at(builder, at(builder, out, builder.mul(loop.index, INT64(wide))), first)
-                    total = load_vector(builder, row, width) if accumulate else factor.type(None)
-                    for k in range(deep):
-                        entry = builder.load(at(builder, at(builder, lhs, loop.index), k * high))
-                        total = call_on_vectors(builder, "fmuladd", splat(builder, entry, width), scaled[k], total)
+            pieces = list(_pieces(wide))
+            rights = [
+                [load_vector(builder, at(builder, rhs, k * wide + first), width) for k in range(deep)]
+                for first, width in pieces
+            ]
+
+            def emit_row(i: Any) -> None:
+                lefts = [builder.load(at(builder, at(builder, lhs, i), k * high)) for k in range(deep)]
+                for (first, width), vectors in zip(pieces, rights, strict=True):
+                    row = at(builder, at(builder, out, builder.mul(i, INT64(wide))), first)
+                    total = load_vector(builder, row, width) if accumulate else vectors[0].type(None)
+                    for entry, vector in zip(lefts, vectors, strict=True):
+                        scaled = builder.fmul(splat(builder, args[1], width), vector)
+                        total = call_on_vectors(builder, "fmuladd", splat(builder, entry, width), scaled, total)
                     store_vector(builder, row, total)
+
+            if high * deep * len(pieces) <= _UNROLLED:
+                for i in range(high):
+                    emit_row(INT64(i))
+            else:
+                with cgutils.for_range(builder, INT64(high)) as loop:
+                    emit_row(loop.index)
             return context.get_dummy_value()
 
         return types.void(target, types.float64, left, right, depth, rows, columns), generate
@@ -134,6 +146,31 @@ and right (depth, columns). `target` may be `right`, but not `left`.
 
 set_product = _product(accumulate=False)
 """As `add_product`, with = for +=."""
+
+
+@primitive
+def add_times_vector(_: Any, target: Any, scale: Any, matrix: Any, vector: Any, rows: Any, columns: Any) -> Any:
+    """target += scale · matrix vector, for packed arrays as in `add_product`."""
+    sizes = literals(rows, columns)
+    if sizes is None:
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        out, lhs, rhs = (data_pointer(context, builder, signature.args[k], args[k]) for k in (0, 2, 3))
+        with cgutils.for_range(builder, INT64(sizes[0])) as loop:
+            row, total = at(builder, lhs, builder.mul(loop.index, INT64(sizes[1]))), ir.DoubleType()(0)
+            for first, width in _pieces(sizes[1]):
+                terms = builder.fmul(*(load_vector(builder, at(builder, side, first), width) for side in (row, rhs)))
+                while (half := terms.type.count // 2) > 0:
+                    terms = builder.fadd(
+                        shuffle(builder, terms, range(half)), shuffle(builder, terms, range(half, 2 * half))
+                    )
+                total = builder.fadd(total, builder.extract_element(terms, INT32(0)))
+            entry = at(builder, out, loop.index)
+            builder.store(builder.fadd(builder.load(entry), builder.fmul(args[1], total)), entry)
+        return context.get_dummy_value()
+
+    return types.void(target, types.float64, matrix, vector, rows, columns), generate
 
 
 @primitive

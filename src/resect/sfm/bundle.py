@@ -67,7 +67,9 @@ def noise_px(model: Reconstruction) -> Array:
     # A point absorbs 3 of its 2n coordinates' errors; the median length of a 2D Gaussian is 1.177 σ.
     errors = model.errors_px[sample] / np.sqrt(1 - 1.5 / views[sample]) / 1.177
     fine, coarse = slice(len(sample) // 2 + 1), slice(3 * len(sample) // 4, None)
-    (small, large), (low, high) = ([np.median(values[part]) for part in (fine, coarse)] for values in (scales[sample], errors))
+    (small, large), (low, high) = (
+        [np.median(values[part]) for part in (fine, coarse)] for values in (scales[sample], errors)
+    )
     slope = np.clip((high - low) / (large - small), 0, low / small) if large > small else 0.0
     return np.maximum(low + slope * (np.maximum(scales, small / 2) - small), 0.01)
 

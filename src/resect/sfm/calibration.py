@@ -48,10 +48,12 @@ def _solve(cameras: Array, count: int, fundamentals: Array, start: Array) -> tup
     """Log changes of focal length for the pairs' cameras (pairs, 2), and each pair's misfit."""
     problem = Problem()
     changes = problem.variables(start)
-    problem.add(essential_misfit, changes[cameras[:, 0]], changes[cameras[:, 1]], fundamentals, loss=Cauchy(_MISFIT_SCALE))
+    problem.add(
+        essential_misfit, changes[cameras[:, 0]], changes[cameras[:, 1]], fundamentals, loss=Cauchy(_MISFIT_SCALE)
+    )
     problem.add(_pull, changes, np.full(count, _MISFIT_SCALE / 2))
     found = problem.solve(Options(max_iterations=30, tolerance=1e-3))[changes]
-    return found, _misfits(*found[cameras.T], fundamentals)
+    return found, _misfits(found[cameras[:, 0]], found[cameras[:, 1]], fundamentals)
 
 
 def _misfits(first: Array, second: Array, fundamentals: Array) -> Array:
@@ -76,7 +78,9 @@ def _estimate_focals(collection: Collection, sample: Matches, seed: int) -> Coll
     scan = _misfits(tried, tried, np.tile(fundamentals, (len(_COMMON_CHANGES), 1, 1))).reshape(-1, len(pairs))
     costs = np.log1p((scan / _MISFIT_SCALE) ** 2).sum(axis=1) + (_COMMON_CHANGES / 2) ** 2
     before, count = scan[np.argmin(np.abs(_COMMON_CHANGES))], len(collection.cameras)
-    changes, after = _solve(collection.camera[pairs], count, fundamentals, np.full(count, _COMMON_CHANGES[np.argmin(costs)]))
+    changes, after = _solve(
+        collection.camera[pairs], count, fundamentals, np.full(count, _COMMON_CHANGES[np.argmin(costs)])
+    )
 
     if count < len(collection) and np.median(after) > 2 * _MISFIT_SCALE and len(pairs) > 2 * len(collection):
         own_changes, own_after = _solve(pairs, len(collection), fundamentals, changes[collection.camera])
@@ -86,7 +90,9 @@ def _estimate_focals(collection: Collection, sample: Matches, seed: int) -> Coll
     starts, order = group_by(collection.camera[pairs].ravel(), len(changes))
     for camera, source in enumerate(collection.focal_sources):
         own = order[starts[camera] : starts[camera + 1]] // 2
-        contradicted = len(own) >= 6 and abs(changes[camera]) > 0.15 and np.median(after[own]) < np.median(before[own]) / 3
+        contradicted = (
+            len(own) >= 6 and abs(changes[camera]) > 0.15 and np.median(after[own]) < np.median(before[own]) / 3
+        )
         changes[camera] *= contradicted or (source == "guess" and len(own) > 0)
     cameras = collection.cameras.with_focals(collection.cameras.focals * np.exp(np.clip(changes, -1.5, 2.5)))
     return collection.expecting(cameras, changes != 0, "pairs")
@@ -96,8 +102,13 @@ def _lens_costs(collection: Collection, sample: Matches, candidates: Cameras, se
     """For each candidate calibration of one camera, the robust cost in pixels² of essential matrices for its pairs."""
     pixels, count = collection.features.keypoints[sample.features.ravel(), :2], len(candidates)
     rays = candidates.bearings(np.repeat(np.arange(count), len(pixels)), np.tile(pixels, (count, 1))).reshape(-1, 6)
-    limits = np.outer(1 / candidates.focals, thresholds_of_pairs(collection, sample.pairs, 1.5) * collection.focals[sample.pairs[:, 0]])
-    fits = RELATIVE_POSE.fit(rays, starts_from_sizes(np.tile(sample.sizes, count)), limits.ravel(), samples=(3, 12), seed=seed)
+    limits = np.outer(
+        1 / candidates.focals,
+        thresholds_of_pairs(collection, sample.pairs, 1.5) * collection.focals[sample.pairs[:, 0]],
+    )
+    fits = RELATIVE_POSE.fit(
+        rays, starts_from_sizes(np.tile(sample.sizes, count)), limits.ravel(), samples=(3, 12), seed=seed
+    )
     return np.minimum(fits.costs.reshape(limits.shape) / limits**2, sample.sizes).sum(axis=1)
 
 
@@ -114,7 +125,7 @@ def _recognize_fisheyes(collection: Collection, sample: Matches, may_switch: boo
         present = _lens_costs(collection, few, cameras[np.array([camera])], seed)[0]
         if models[camera] != "fisheye" and present < 0.1 * len(few.features):
             continue  # it fits to within a third of the threshold already
-        trials = Cameras.centered(("fisheye",) * len(sizes), sizes, focals)
+        trials = Cameras.centered("fisheye", sizes, focals)
         costs = _lens_costs(collection, few, trials, seed)
         if costs.min() < (1 if models[camera] == "fisheye" else 0.6) * present:
             models[camera], intrinsics[camera] = "fisheye", trials.intrinsics[np.argmin(costs)]

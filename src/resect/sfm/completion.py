@@ -27,10 +27,12 @@ def _agreeing(model: Reconstruction, matches: Matches, pixels: float) -> Matches
 
 
 def _retriangulated(model: Reconstruction, matches: Matches, seed: int) -> tuple[Reconstruction, Array]:
-    """Tracks and points anew, from the matches that agree with the poses; and the photos whose matches mostly do not."""
+    """Tracks and points anew, from the matches that agree with the poses; and the photos where most do not."""
     collection, agreeing = model.collection, _agreeing(model, matches, _MAX_ERROR_PX / 2)
     model = triangulate(collection, model.poses, build_tracks(collection.features, agreeing), _MAX_ERROR_PX, seed)
-    offered, kept = (np.bincount(own.pairs.ravel(), np.repeat(own.sizes, 2), len(collection)) for own in (matches, agreeing))
+    offered, kept = (
+        np.bincount(own.pairs.ravel(), np.repeat(own.sizes, 2), len(collection)) for own in (matches, agreeing)
+    )
     return supported(model), kept < 0.5 * offered
 
 
@@ -38,7 +40,7 @@ def _settled(model: Reconstruction, matches: Matches, seed: int) -> Reconstructi
     """After cameras were added: adjust on a few tracks, so that their poses are as good as the others'."""
     collection, matches = model.collection, _agreeing(model, matches, 2 * _MAX_ERROR_PX)
     tracks = build_tracks(collection.features, matches)
-    tracks = tracks.of_points(covering_tracks(collection.features, tracks, matches, 200))
+    tracks = covering_tracks(collection.features, tracks, matches, 200)
     model = triangulate(collection, model.poses, tracks, 2 * _MAX_ERROR_PX, seed)
     return adjust(model, EVERYTHING, noise_px(model), Options(10, tolerance=1e-3)) if len(model.points) else model
 

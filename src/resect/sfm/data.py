@@ -76,7 +76,9 @@ class Collection:
         _, first, camera = np.unique(group, return_index=True, return_inverse=True)
         old = self.camera[first]
         sources, expected = tuple(self.focal_sources[k] for k in old), self.expected_intrinsics[old]
-        return replace(self, camera=camera, cameras=self.cameras[old], expected_intrinsics=expected, focal_sources=sources)
+        return replace(
+            self, camera=camera, cameras=self.cameras[old], expected_intrinsics=expected, focal_sources=sources
+        )
 
     def with_own_cameras(self, flags: Array) -> Collection:
         """The flagged photos no longer share their calibration."""
@@ -87,16 +89,12 @@ class Collection:
         sources = tuple(source if new else old for new, old in zip(changed, self.focal_sources, strict=True))
         return replace(self, cameras=cameras, expected_intrinsics=cameras.intrinsics, focal_sources=sources)
 
-    def of_photos(self, photos: Array) -> tuple[Collection, Array]:
-        """Only some photos, in ascending order; and for each of their features' old numbers, its new one."""
-        if len(photos) == len(self):
-            return self, np.arange(len(self.features.photo), dtype=np.int32)
-        starts, rows = rows_of_groups(self.features.starts, photos)
-        features = Features(starts, self.features.keypoints.take(rows, axis=0), self.features.colors.take(rows, axis=0))
-        names, camera = tuple(self.names[k] for k in photos), self.camera[photos]
-        renumbered = np.empty(len(self.features.photo), np.int32)
-        renumbered[rows] = np.arange(len(rows))
-        return replace(self, names=names, ids=self.ids[photos], camera=camera, features=features).regrouped(camera), renumbered
+    def part(self, photos: Array, features: Array) -> Collection:
+        """Only some photos, with some of their features; both in ascending order."""
+        old, names, camera = self.features, tuple(self.names[k] for k in photos), self.camera[photos]
+        starts = np.append(np.searchsorted(features, old.starts[photos]), len(features))
+        kept = Features(starts, old.keypoints.take(features, axis=0), old.colors.take(features, axis=0))
+        return replace(self, names=names, ids=self.ids[photos], camera=camera, features=kept).regrouped(camera)
 
 
 @dataclass(frozen=True)
@@ -245,14 +243,6 @@ class Reconstruction:
 
     def of_points(self, chosen: Array) -> Reconstruction:
         return replace(self, tracks=self.tracks.of_points(chosen), points=self.points.take(chosen, axis=0))
-
-    def without_unseen_photos(self) -> Reconstruction:
-        """While it is built, a reconstruction lists every photo; those that observe nothing are not in it."""
-        photos = np.flatnonzero(self.observation_counts)
-        if len(photos) == len(self.poses):
-            return self
-        collection, renumbered = self.collection.of_photos(photos)
-        return Reconstruction(collection, self.poses[photos], self.points, Tracks(self.tracks.starts, renumbered[self.tracks.features]))
 
 
 @cache

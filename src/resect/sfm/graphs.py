@@ -24,7 +24,7 @@ def _join(pairs: Array, parent: Array, joined: Array) -> None:
 
 
 def spanning_forest(pairs: Array, count: int) -> tuple[Array, Array]:
-    """Each node's component, named by its lowest node; and the edges that Kruskal's method takes, in the given order."""
+    """Each node's component, named by its lowest node; and the edges that Kruskal's method takes in order."""
     parent, joined = np.arange(count, dtype=np.int32), np.empty(len(pairs), bool)
     _join(np.ascontiguousarray(pairs, np.int32), parent, joined)
     return parent, joined

@@ -1,14 +1,14 @@
 """From matches to reconstructions: one for each group of photos that holds together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from resect.runtime import progress
-from resect.runtime.arrays import Array
+from resect.runtime.arrays import Array, rows_of_groups
 from resect.sfm.calibration import calibrate
 from resect.sfm.completion import complete
-from resect.sfm.data import Collection, Matches, Reconstruction
+from resect.sfm.data import Collection, Matches, Reconstruction, Tracks
 from resect.sfm.graphs import spanning_forest
 from resect.sfm.rough import TOO_FEW_POINTS, NoModel, rough_model
 from resect.sfm.view_graph import estimate_view_graph
@@ -54,6 +54,30 @@ def _groups(matches: Matches, remaining: Array) -> list[Array]:
     return [np.flatnonzero(component == root) for root in np.flatnonzero(np.bincount(component) > 1)]
 
 
+def _matched_part(collection: Collection, matches: Matches, photos: Array) -> tuple[Collection, Matches, Array]:
+    """Some photos, with only the features that are matched among them; and those features' old numbers."""
+    matches, matched = (
+        matches.among(np.isin(np.arange(len(collection)), photos)),
+        np.zeros(collection.features.starts[-1], bool),
+    )
+    matched[matches.features] = True
+    features, renumbered = np.flatnonzero(matched), np.cumsum(matched, dtype=np.int32) - 1
+    own = Matches(np.searchsorted(photos, matches.pairs).astype(np.int32), matches.starts, renumbered[matches.features])
+    return collection.part(photos, features), own, features
+
+
+def _with_all_features(model: Reconstruction, whole: Collection, photos: Array, features: Array) -> Reconstruction:
+    """A model of `_matched_part`, without the photos that observe nothing, and with every feature of the others."""
+    placed = np.flatnonzero(model.observation_counts)
+    rows = rows_of_groups(whole.features.starts, photos[placed])[1]
+    restored = (whole if len(placed) == len(whole) else whole.part(photos[placed], rows)).features
+    shifts = np.zeros(len(photos), np.int64)
+    shifts[placed] = whole.features.starts[photos[placed]] - restored.starts[:-1]
+    tracks = Tracks(model.tracks.starts, (features[model.tracks.features] - shifts[model.photo]).astype(np.int32))
+    collection = replace(model.collection.part(placed, rows[:0]), features=restored)
+    return Reconstruction(collection, model.poses[placed], model.points, tracks)
+
+
 def map_collection(collection: Collection, matches: Matches, *, choose_lenses: bool = True, seed: int = 0) -> Mapping:
     """`choose_lenses` lets a camera become a fisheye where that fits clearly better."""
     everyone = np.arange(len(collection))
@@ -63,13 +87,10 @@ def map_collection(collection: Collection, matches: Matches, *, choose_lenses: b
     models, pending = [], _groups(matches, np.ones(len(collection), bool))
     while pending:
         photos = pending.pop()
-        part, renumbered = collection.of_photos(photos)
-        own = matches.among(np.isin(everyone, photos))
-        if len(photos) < len(collection):
-            own = Matches(np.searchsorted(photos, own.pairs).astype(np.int32), own.starts, renumbered[own.features])
+        part, own_matches, features = _matched_part(collection, matches, photos)
         try:
-            model = _one_model(part, own, seed)
-            models.append(model.without_unseen_photos())
+            model = _one_model(part, own_matches, seed)
+            models.append(_with_all_features(model, collection, photos, features))
             done, reason = model.observation_counts > 0, None
         except NoModel as failure:
             done, reason = failure.photos, failure.reason

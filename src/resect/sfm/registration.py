@@ -14,7 +14,9 @@ _THRESHOLD_PX = 8.0
 
 
 @kernel
-def _grow(starts: Array, photo: Array, point: Array, own_starts: Array, own: Array, views: Array, ties: Array, queue: Array) -> int:
+def _grow(
+    starts: Array, photo: Array, point: Array, own_starts: Array, own: Array, views: Array, ties: Array, queue: Array
+) -> int:
     """Extend the two photos at the head of the queue by every photo that sees enough points of those before it."""
     length = 2
     for position in range(len(queue)):

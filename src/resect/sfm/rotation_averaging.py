@@ -31,7 +31,15 @@ _evaluate_loop = _loop_error.routine()
 
 @kernel
 def _find_loops(
-    first: int, last: int, starts: Array, arcs: Array, heads: Array, rotations: Array, arc_to: Array, others: Array, errors: Array
+    first: int,
+    last: int,
+    starts: Array,
+    arcs: Array,
+    heads: Array,
+    rotations: Array,
+    arc_to: Array,
+    others: Array,
+    errors: Array,
 ) -> None:
     """Triangles through each pair. Arc 2e is pair e, and arc 2e + 1 its reverse; a rotation is head_from_tail."""
     for a in range(first, last):
@@ -70,7 +78,9 @@ def loop_inconsistency(pairs: Array, rotations: Array, count: int) -> Array:
 
 
 @residual
-def _relative_rotation_error(first: Rotation3, second: Rotation3, second_from_first: Rotation3, weight: Scalar) -> Vector:
+def _relative_rotation_error(
+    first: Rotation3, second: Rotation3, second_from_first: Rotation3, weight: Scalar
+) -> Vector:
     return (second.inverse() @ second_from_first @ first).log() * weight
 
 

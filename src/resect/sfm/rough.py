@@ -63,7 +63,9 @@ def _with_odd_photos_recalibrated(model: Reconstruction, tracks: Tracks, seed: i
     starts, order = group_by(model.photo, len(collection))
     errors = median_per_group(model.errors_px[order], starts)
     offered = np.bincount(collection.features.photo[tracks.features], minlength=len(collection))
-    odd = (errors > 1.7 * np.median(model.errors_px)) | (np.diff(starts) < 0.5 * offered * len(model.photo) / offered.sum())
+    odd = (errors > 1.7 * np.median(model.errors_px)) | (
+        np.diff(starts) < 0.5 * offered * len(model.photo) / offered.sum()
+    )
     odd &= np.bincount(collection.camera)[collection.camera] > 1
     for _ in range(2):  # a second time without those that turn out ordinary
         if not odd.any():
@@ -98,7 +100,7 @@ def rough_model(collection: Collection, matches: Matches, graph: ViewGraph, seed
         tracks = build_tracks(collection.features, matches)
         if len(tracks) == 0:
             raise NoModel(INCONSISTENT, inside)
-        tracks = tracks.of_points(covering_tracks(collection.features, tracks, matches, _TRACKS_PER_PHOTO))
+        tracks = covering_tracks(collection.features, tracks, matches, _TRACKS_PER_PHOTO)
     with progress.stage("positions"):
         if np.mean(graph.planar | ~graph.moved) > 0.7 and _only_turned(collection, poses, tracks):
             raise NoModel(ONLY_TURNED, inside)

@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from resect.runtime.arrays import Array, rows_of_groups
+from resect.runtime.arrays import Array
 from resect.runtime.kernel import kernel
 from resect.sfm.data import Features, Matches, Tracks
 from resect.sfm.graphs import find_root
+
+_VIEWS_PER_TRACK = 10
 
 
 @kernel
@@ -45,19 +47,28 @@ def build_tracks(features: Features, matches: Matches) -> Tracks:
     """The largest pairs go first, and a match that would put two features of a photo in one track is skipped."""
     total = len(features.photo)
     parent, following = np.arange(total, dtype=np.int32), np.full(total, -1, np.int32)
-    _chain(np.argsort(-matches.sizes, kind="stable"), matches.starts, matches.features, features.photo, parent, following)
+    _chain(
+        np.argsort(-matches.sizes, kind="stable"), matches.starts, matches.features, features.photo, parent, following
+    )
     starts, members = np.empty(total // 2 + 1, np.int64), np.empty(total, np.int32)
     count = _list_tracks(parent, following, starts, members)
     return Tracks(starts[: count + 1], members[: starts[count]])
 
 
-def covering_tracks(features: Features, tracks: Tracks, matches: Matches, per_photo: int) -> Array:
-    """Long tracks from every pair, about `per_photo` new ones for each photo. Returns their numbers."""
+def covering_tracks(features: Features, tracks: Tracks, matches: Matches, per_photo: int) -> Tracks:
+    """Long tracks from every pair, about `per_photo` new ones for each photo.
+
+    Adjustment takes time by the square of a track's length, so the longest keep only some of their other views.
+    """
     choices, point = 4, tracks.point_of_features(len(features.photo))
-    per_pair = max(6, per_photo * len(np.unique(matches.pairs)) // max(len(matches), 1))
-    rows = rows_of_groups(matches.starts, np.arange(len(matches)), choices * per_pair)[1]
-    first, second = point[matches.features.take(rows, axis=0).T]
-    candidates = first[(first == second) & (first >= 0)]
-    candidates = np.resize(candidates, (-(-len(candidates) // choices), choices))
-    longest = np.argmax(np.diff(tracks.starts)[candidates], axis=1)
-    return np.unique(candidates[np.arange(len(candidates)), longest])
+    per_pair = max(3, per_photo * len(np.unique(matches.pairs)) // max(len(matches), 1))
+    ends = matches.of_pairs(np.arange(len(matches)), choices * per_pair).features
+    ends = ends[(point[ends[:, 0]] == point[ends[:, 1]]) & (point[ends[:, 0]] >= 0)]
+    rows = np.resize(np.arange(len(ends)), (-(-len(ends) // choices), choices))
+    ends = ends[rows[np.arange(len(rows)), np.argmax(np.diff(tracks.starts)[point[ends[rows, 0]]], axis=1)]]
+    chosen, first = np.unique(point[ends[:, 0]], return_index=True)
+    tracks = tracks.of_points(chosen)
+    lots = np.random.default_rng(0).random(len(tracks.features)) * np.diff(tracks.starts)[tracks.point]
+    return tracks.where(
+        (lots < _VIEWS_PER_TRACK) | (tracks.features[:, None] == ends[first][tracks.point]).any(axis=1)
+    )[0]

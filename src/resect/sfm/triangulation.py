@@ -26,7 +26,9 @@ def _world_ray(world_from_cam: Pose3, bearing: Vector3, pixels_per_radian: Scala
 def world_rays(collection: Collection, poses: Array, features: Array) -> Array:
     """(n, 7) as `fit.triangulation` takes them."""
     photo, focals = collection.features.photo[features], collection.focals / pixel_units(collection)
-    return _world_ray.evaluate(Rows(poses, photo), Rows(collection.all_bearings, features), Rows(focals, photo), compiled=True)
+    return _world_ray.evaluate(
+        Rows(poses, photo), Rows(collection.all_bearings, features), Rows(focals, photo), compiled=True
+    )
 
 
 def triangulate(collection: Collection, poses: Array, tracks: Tracks, threshold_px: float, seed: int) -> Reconstruction:
@@ -38,7 +40,9 @@ def triangulate(collection: Collection, poses: Array, tracks: Tracks, threshold_
 
 
 @kernel
-def _has_parallax(first: int, last: int, starts: Array, photo: Array, used: Array, centers: Array, points: Array, out: Array) -> None:
+def _has_parallax(
+    first: int, last: int, starts: Array, photo: Array, used: Array, centers: Array, points: Array, out: Array
+) -> None:
     limit = math.cos(_LEAST_ANGLE)
     for point in range(first, last):
         wide = False

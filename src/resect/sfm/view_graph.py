@@ -42,7 +42,7 @@ class ViewGraph:
 
     @property
     def moved(self) -> Array:
-        return self.poses[:, :, 3].any(axis=1)
+        return lengths(self.poses[:, :, 3]) > 0
 
 
 def pixel_units(collection: Collection) -> Array:
@@ -60,7 +60,9 @@ def fit_homographies(rays: Array, starts: Array, thresholds: Array, seed: int) -
     return HOMOGRAPHY.fit(rays, starts, thresholds, samples=(0, 16), seed=seed)
 
 
-def _resolve_planar(rays: Array, starts: Array, thresholds: Array, general: Fits, homographies: Array, chosen: Array) -> Array:
+def _resolve_planar(
+    rays: Array, starts: Array, thresholds: Array, general: Fits, homographies: Array, chosen: Array
+) -> Array:
     """The poses of planar pairs. A plane fits two motions equally well, and RANSAC may have found either."""
     starts, rows = rows_of_groups(starts, chosen)
     rays, found = rays.take(rows, axis=0), general.models[chosen]
@@ -72,7 +74,9 @@ def _resolve_planar(rays: Array, starts: Array, thresholds: Array, general: Fits
     facing = np.sum(normals * mean_rays, axis=-1)
     handicap = np.where(facing[other, each] > facing[1 - other, each], 1 / 1.5, 1.5)
     floor = 1e-4 * np.diff(starts) * thresholds[chosen] ** 2
-    return np.where(((twins.costs + floor) * handicap < general.costs[chosen] + floor)[:, None, None], twins.models, found)
+    return np.where(
+        ((twins.costs + floor) * handicap < general.costs[chosen] + floor)[:, None, None], twins.models, found
+    )
 
 
 def estimate_view_graph(collection: Collection, matches: Matches, seed: int) -> ViewGraph:

@@ -14,8 +14,9 @@ from resect.runtime.errors import InputError
 from resect.runtime.fingerprint import digest, fingerprint
 from resect.runtime.kernel import kernel
 from resect.runtime.threads import parallel_ranges
+from resect.runtime.vectors import stack
 from resect.symbolic.derivatives import jacobian, substitute
-from resect.symbolic.program import Program, Recipe, routine
+from resect.symbolic.program import GROUP, Program, Recipe, group_routine, routine
 from resect.symbolic.scalar import ZERO, Scalar, scalar, total
 from resect.symbolic.values import Value, Vector
 
@@ -135,24 +136,33 @@ class Traced(Generic[Arguments, Result]):
             for row in jacobian(self.outputs, components_of(value))
         ]
 
-    def routine(self, derive: Callable[..., Sequence[Scalar]] | None = None, *options: Any) -> Any:
-        """For kernels (see `program.routine`): the outputs, or else the numbers `derive(self, *options)`."""
+    def recipe(self, derive: Callable[..., Sequence[Scalar]] | None = None, *options: Any) -> Recipe:
+        """What to compile for the outputs, or else for the numbers `derive(self, *options)`."""
         if derive is None:
-            return routine(Recipe(self.program.key, lambda: self.program))
+            return Recipe.of(self.program)
         # Tracing is quick and differentiating is not, so the key is made without any derivative.
         retractions = [kind.retraction().key for kind in self.kinds.values()]
         method = [fingerprint(part) for part in (derive, Traced.jacobian, Kind.tangent_basis)]
-        key = digest(repr((self.program.key, retractions, method, options)))
-        return routine(Recipe(key, lambda: Program(derive(self, *options))))
+        return Recipe(
+            digest(repr((self.program.key, retractions, method, options))), lambda: Program(derive(self, *options))
+        )
+
+    def routine(self) -> Any:
+        """The function for kernels to call; see `program.routine`."""
+        return routine(self.recipe())
 
     @cached_property
     def _kernel(self) -> Callable[..., None]:
-        evaluate = self.routine()
+        evaluate, width = group_routine(self.recipe()), len(self.outputs)
 
         @kernel
         def evaluate_rows(start: int, stop: int, tables: tuple[Array, ...], index: Array, out: Array) -> None:
-            for row in range(start, stop):
-                evaluate(tables, index[row], out[row])
+            group = stack((GROUP, width))
+            for first in range(start, stop, GROUP):
+                evaluate(tables, index, first, stop, group)
+                for row in range(first, min(first + GROUP, stop)):
+                    for k in range(width):
+                        out[row, k] = group[row - first, k]
 
         return evaluate_rows
 
@@ -181,7 +191,9 @@ class Traced(Generic[Arguments, Result]):
             single = table.shape == kind.shape
             if not single and table.shape[1:] != kind.shape:
                 raise InputError(f"{self.name}: `{name}` needs rows of shape {kind.shape}, not an array {table.shape}")
-            tables.append(np.require(table.reshape(1 if single else len(table), kind.size), requirements="CAW"))
+            tables.append(
+                np.require(table.reshape(1 if single else len(table), kind.size), requirements=["C", "A", "W"])
+            )
             indices.append(index)
             if index is not None:
                 if len(index) and not 0 <= index.min() <= index.max() < len(tables[-1]):

@@ -29,13 +29,26 @@ def _noise(lattice: Array, x: float, y: float, z: float) -> float:
 
 
 @kernel
-def _cast(start: int, stop: int, origin: Array, rays: Array, focal: float, blocks: Array, colors: Array, lattice: Array, out: Array) -> None:
+def _cast(
+    start: int,
+    stop: int,
+    origin: Array,
+    rays: Array,
+    focal: float,
+    blocks: Array,
+    colors: Array,
+    lattice: Array,
+    out: Array,
+) -> None:
     for pixel in range(start, stop):
         ray, distance, hit, face = rays[pixel], math.inf, -1, 0
         for block in range(len(blocks)):
             entry, leave, entered = 0.0, math.inf, 0
             for axis in range(3):
-                low, high = (blocks[block, 0, axis] - origin[axis]) / ray[axis], (blocks[block, 1, axis] - origin[axis]) / ray[axis]
+                low, high = (
+                    (blocks[block, 0, axis] - origin[axis]) / ray[axis],
+                    (blocks[block, 1, axis] - origin[axis]) / ray[axis],
+                )
                 if min(low, high) > entry:
                     entry, entered = min(low, high), axis
                 leave = min(leave, max(low, high))
@@ -53,7 +66,9 @@ def _cast(start: int, stop: int, origin: Array, rays: Array, focal: float, block
                 x, y, size = 0.8 * x + 0.6 * y, 0.8 * y - 0.6 * x, size / 2.13
             shade = (0.75 + 0.125 * face) * (1 + 0.3 * texture)
         for channel in range(3):
-            out[pixel, channel] = int(min(max(colors[hit, channel] * shade, 0), 255)) if hit >= 0 else 200 + 20 * channel
+            out[pixel, channel] = (
+                int(min(max(colors[hit, channel] * shade, 0), 255)) if hit >= 0 else 200 + 20 * channel
+            )
 
 
 @dataclass(frozen=True)
@@ -67,10 +82,15 @@ class Scene:
     def random(cls, rng: np.random.Generator, blocks: int = 12, radius: float = 6.0, height: float = 4.0) -> "Scene":
         """Blocks up to `height` tall, within `radius` of the origin."""
         middles, halves = rng.uniform(-radius, radius, (blocks, 2)), rng.uniform(0.15, 0.4, (blocks, 2)) * height
-        lows, highs = np.c_[middles - halves, np.zeros(blocks)], np.c_[middles + halves, rng.uniform(0.25, 1, blocks) * height]
+        lows, highs = (
+            np.c_[middles - halves, np.zeros(blocks)],
+            np.c_[middles + halves, rng.uniform(0.25, 1, blocks) * height],
+        )
         ground = np.array([[[-1e3, -1e3, -1], [1e3, 1e3, 0]]])
         colors = np.vstack([[130, 140, 110], rng.uniform(100, 190, (blocks, 3))])
-        return cls(np.concatenate([ground, np.stack([lows, highs], axis=1)]), colors, rng.uniform(-1, 1, (_LATTICE,) * 3))
+        return cls(
+            np.concatenate([ground, np.stack([lows, highs], axis=1)]), colors, rng.uniform(-1, 1, (_LATTICE,) * 3)
+        )
 
     def render(self, cameras: Cameras, camera: int, world_from_cam: Array) -> Array:
         """(height, width, 3) uint8 RGB."""

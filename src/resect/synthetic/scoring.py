@@ -23,4 +23,6 @@ def pose_errors(poses: Array, truth: Array) -> PoseErrors:
     aligned = Similarity.between(poses[:, :, 3], truth[:, :, 3])(poses[:, :, 3])
     # Centres along a line leave the roll open, so the rotations get an alignment of their own.
     turn = nearest_rotations(np.sum(truth[:, :, :3] @ transposed(poses[:, :, :3]), axis=0))
-    return PoseErrors(lengths(aligned - truth[:, :, 3]), np.degrees(angles_between(turn @ poses[:, :, :3], truth[:, :, :3])))
+    return PoseErrors(
+        lengths(aligned - truth[:, :, 3]), np.degrees(angles_between(turn @ poses[:, :, :3], truth[:, :, :3]))
+    )

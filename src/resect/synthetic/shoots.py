@@ -17,7 +17,9 @@ def looking_at(centers: Array, targets: Array) -> Array:
     """Upright world_from_cam poses (n, 3, 4)."""
     forward = normalized(targets - centers)
     right = normalized(np.cross(forward, [0, 0, 1]))
-    return pose_matrices(np.stack([right, np.cross(forward, right), forward], axis=-1), np.broadcast_to(centers, forward.shape))
+    return pose_matrices(
+        np.stack([right, np.cross(forward, right), forward], axis=-1), np.broadcast_to(centers, forward.shape)
+    )
 
 
 def orbit(rng: np.random.Generator, count: int, step_deg: float = 12.0) -> Array:

@@ -15,8 +15,8 @@ from resect.runtime import progress
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
 from resect.runtime.threads import parallel_map
-from resect.sfm.data import Collection, Features, FocalSource
 from resect.sfm.calibration import GUESSED_FOCAL
+from resect.sfm.data import Collection, Features, FocalSource
 from resect.sfm.view_graph import MIN_MATCHES
 
 _COMMON_SHARE = 0.2
@@ -60,11 +60,15 @@ def collect(photos: dict[str, Extracted], model: ModelName) -> Collection:
     infos = {photo.info.camera_key: photo.info for photo in photos.values()}
     numbers = {key: number for number, key in enumerate(infos)}
     focals = np.array([info.focal_px or GUESSED_FOCAL * max(info.size) for info in infos.values()])
-    cameras = Cameras.centered((model,) * len(infos), np.array([info.size for info in infos.values()]), focals)
+    cameras = Cameras.centered(model, np.array([info.size for info in infos.values()]), focals)
     sources: tuple[FocalSource, ...] = tuple("exif" if info.focal_px else "guess" for info in infos.values())
-    features = Features.joined([p.features.keypoints[:, :3] for p in photos.values()], [p.colors for p in photos.values()])
+    features = Features.joined(
+        [p.features.keypoints[:, :3] for p in photos.values()], [p.colors for p in photos.values()]
+    )
     camera = np.array([numbers[photo.info.camera_key] for photo in photos.values()])
-    collection = Collection(tuple(photos), np.arange(len(photos)) + 1, camera, cameras, cameras.intrinsics, sources, features)
+    collection = Collection(
+        tuple(photos), np.arange(len(photos)) + 1, camera, cameras, cameras.intrinsics, sources, features
+    )
     # Without EXIF only the size hints at the camera, and a size that few photos have is most likely a coincidence.
     nameless = np.array([not photo.info.identified for photo in photos.values()])
     return collection.with_own_cameras(nameless & (np.bincount(camera)[camera] < _COMMON_SHARE * nameless.sum()))

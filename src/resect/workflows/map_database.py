@@ -30,7 +30,9 @@ def _colored(collection: Collection, folder: Path) -> Collection:
         return colors_at(pixels, features.keypoints[features.starts[photo] : features.starts[photo + 1]])
 
     with progress.stage("colors"):
-        return replace(collection, features=replace(features, colors=np.concatenate(parallel_map(colors, range(len(collection))))))
+        return replace(
+            collection, features=replace(features, colors=np.concatenate(parallel_map(colors, range(len(collection)))))
+        )
 
 
 def map_database(

@@ -15,6 +15,7 @@ from resect.runtime import progress
 from resect.runtime.errors import ReconstructionError
 from resect.sfm.data import Reconstruction
 from resect.sfm.mapper import NO_OVERLAP, Mapping
+from resect.sfm.rare_paths import compile_rare_paths
 from resect.workflows.report import describe
 
 PathName: TypeAlias = str | PathLike[str]
@@ -42,8 +43,15 @@ class Job:
         models = mapping.models
         if not models:
             reasons = Counter(reason for reason in mapping.left_out.values() if reason != NO_OVERLAP)
-            cause = reasons.most_common(1)[0][0] if reasons else NO_OVERLAP.replace("it overlaps no other photo", "no two overlap")
+            cause = (
+                reasons.most_common(1)[0][0]
+                if reasons
+                else NO_OVERLAP.replace("it overlaps no other photo", "no two overlap")
+            )
             raise ReconstructionError(f"no model from these {len(mapping.left_out)} photos: {cause}")
+        if timings.compiled:
+            with progress.stage("compiling"):
+                compile_rare_paths(models[0])
 
         def write(folder: Path | None) -> dict[str, Any]:
             with progress.stage("writing"):
@@ -56,4 +64,5 @@ class Job:
             return report | {"seconds": {stage: round(value, 3) for stage, value in seconds.items()}}
 
         report = self._output.write(write) if self._output else write(None)
-        return Result(*(getattr(models[0], field.name) for field in fields(Reconstruction)), tuple(models[1:]), report)
+        largest = {field.name: getattr(models[0], field.name) for field in fields(Reconstruction)}
+        return Result(**largest, others=tuple(models[1:]), report=report)

@@ -18,7 +18,9 @@ def _require_two(count: int, folder: Path, unusable: dict[str, str]) -> None:
     if count < 2:
         found = "only one usable photo" if count else "no usable photos (JPEG, PNG, TIFF, WebP, BMP or PPM)"
         example = "".join(f" ({name}: {reason})" for name, reason in list(unusable.items())[:1])
-        raise InputError(f"{folder} holds {found}{example}; a model needs two or more of one scene, from different places")
+        raise InputError(
+            f"{folder} holds {found}{example}; a model needs two or more of one scene, from different places"
+        )
 
 
 def reconstruct(

@@ -1,0 +1,45 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import resect
+from resect.synthetic.rendering import Scene
+from resect.synthetic.shoots import demo_shoot
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("RESECT_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the public test data is absent; set RESECT_DATA to its folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def scene():
+    return Scene.random(np.random.default_rng(1))
+
+
+@pytest.fixture(scope="session")
+def shoot():
+    return demo_shoot(np.random.default_rng(2), 8)
+
+
+@pytest.fixture(scope="session")
+def photos(scene, shoot, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("photos")
+    shoot.save(scene, folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def out(tmp_path_factory):
+    return tmp_path_factory.mktemp("out")
+
+
+@pytest.fixture(scope="session")
+def model(photos, out):
+    """The rendered photos' reconstruction, which is also written to `out`."""
+    return resect.reconstruct(photos, out)
