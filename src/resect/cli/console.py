@@ -63,6 +63,25 @@ def showing_progress() -> Iterator[None]:
         yield
 
 
+def _placement_lines(report: dict[str, Any]) -> list[str]:
+    if not (origin := report["origin"]):
+        return [f"Upright, but {report['placement']}."]
+    lines = [
+        f"In metres, {report['placement']}, at latitude {origin['latitude']:.5f}, longitude {origin['longitude']:.5f}."
+    ]
+    if rejected := report["rejected_geotags"]:
+        lines.append(f"{len(rejected)} of {len(report['geotags'])} geotags were rejected as wrong.")
+    for point in report["control_points"]:
+        errors = ", ".join(
+            f"{axis} {point[axis]:+.3f} m" for axis in ("east", "north", "height") if point[axis] is not None
+        )
+        if point["role"] != "control":
+            lines.append(
+                f"{point['role'].capitalize()} point {point['name']}: {errors or 'fewer than two of its marks agree'}."
+            )
+    return lines
+
+
 def print_report(report: dict[str, Any], out: Path | None, as_json: bool, *more: str) -> None:
     if as_json:
         print(json.dumps(report))
@@ -71,11 +90,13 @@ def print_report(report: dict[str, Any], out: Path | None, as_json: bool, *more:
         f"{report['registered']} of {report['photos']} photos placed, {report['points']:,} points, "
         f"mean reprojection error {report['reprojection_px']:.2f} px, in {report['seconds']['total']:.1f} s."
     ]
+    lines += _placement_lines(report)
     if others := report["models"][1:]:
         lines.append(f"Not connected to those: {sum(m['registered'] for m in others)} photos, in sparse/1 and up.")
     lines += [f"Left out {photo['name']}: {photo['reason']}." for photo in report["left_out"][:_LISTED]]
     if len(report["left_out"]) > _LISTED:
         lines.append(f"{len(report['left_out']) - _LISTED} more are left out; report.json gives each reason.")
     if out:
-        lines.append(f"Wrote {out}: sparse/0, points.ply and report.json.")
+        written = dict.fromkeys(name.rpartition("/")[0] or name for name in report["files"])
+        lines.append(f"Wrote {out}: {', '.join(written)}, report.json.")
     print(*map(_printable, [*lines, *more]), sep="\n")

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from resect.cli.console import print_report, showing_progress
-from resect.cli.options import Json, Seed, Threads
+from resect.cli.options import DEFAULT_MAPPING, Json, MappingOptions, Seed, Threads
 
 
 def map_database(
@@ -10,6 +10,7 @@ def map_database(
     /,
     *,
     photos: Path | None = None,
+    mapping: MappingOptions = DEFAULT_MAPPING,
     threads: Threads = None,
     seed: Seed = 0,
     json: Json = False,
@@ -24,5 +25,5 @@ def map_database(
     from resect.workflows.map_database import map_database
 
     with showing_progress():
-        result = map_database(database, out, photos=photos, threads=threads, seed=seed)
+        result = map_database(database, out, photos=photos, threads=threads, seed=seed, **vars(mapping))
     print_report(result.report, out, json)

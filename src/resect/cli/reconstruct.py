@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from resect.cli.console import print_report, showing_progress
-from resect.cli.options import Json, Seed, Threads
+from resect.cli.options import DEFAULT_MAPPING, Json, MappingOptions, Seed, Threads
 from resect.geometry.model_names import ModelName
 
 
@@ -11,6 +11,7 @@ def reconstruct(
     /,
     *,
     camera_model: ModelName | None = None,
+    mapping: MappingOptions = DEFAULT_MAPPING,
     threads: Threads = None,
     seed: Seed = 0,
     json: Json = False,
@@ -20,10 +21,10 @@ def reconstruct(
     Args:
         photos: The folder of photos. Subfolders are read too.
         out: A new folder for the results, or one that holds earlier results.
-        camera_model: By default opencv, or fisheye where that fits clearly better.
+        camera_model: By default opencv, unless the photos show a fisheye or a panorama.
     """
     from resect.workflows.reconstruct import reconstruct
 
     with showing_progress():
-        result = reconstruct(photos, out, camera_model=camera_model, threads=threads, seed=seed)
+        result = reconstruct(photos, out, camera_model=camera_model, threads=threads, seed=seed, **vars(mapping))
     print_report(result.report, out, json)

@@ -36,6 +36,18 @@ def _draw(state: int, start: int, count: int, sample: Array) -> int:
     return state
 
 
+def from_two_rows(function: Traced[..., Any]) -> Callable[[Array, Array, Array], int]:
+    """A minimal solver, from a traced function of two rows of data to their one model."""
+    evaluate = function.routine()
+
+    @inline
+    def solve(data: Array, sample: Array, models: Array) -> int:
+        evaluate((data, data), sample, models)
+        return 1
+
+    return solve
+
+
 @dataclass(frozen=True)
 class Fits:
     """The outcome of many problems."""

@@ -2,9 +2,7 @@
 
 from typing import Annotated, TypeAlias
 
-from resect.fit.ransac import Estimator
-from resect.runtime.arrays import Array
-from resect.runtime.kernel import inline
+from resect.fit.ransac import Estimator, from_two_rows
 from resect.symbolic.function import Traced
 from resect.symbolic.values import Vector, Vector3
 
@@ -25,13 +23,4 @@ def _midpoint(first: WorldRay, second: WorldRay) -> Vector:
     return (first[:3] + a * depths[0] + second[:3] + b * depths[1]) * 0.5
 
 
-_evaluate = _midpoint.routine()
-
-
-@inline
-def two_rays(rays: Array, sample: Array, models: Array) -> int:
-    _evaluate((rays, rays), sample, models)
-    return 1
-
-
-TRIANGULATION = Estimator(sighting_error, 2, two_rays, 1)
+TRIANGULATION = Estimator(sighting_error, 2, from_two_rows(_midpoint), 1)

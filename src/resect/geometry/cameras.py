@@ -4,7 +4,7 @@ Every model has eight intrinsics: (focal, aspect, cx, cy, k1, k2, d3, d4), with 
 fy = focal · (1 + aspect). A model is a lens, which gives them their meaning, and the set of those that may vary.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, TypeAlias
@@ -16,7 +16,7 @@ from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
 from resect.symbolic.derivatives import jacobian
 from resect.symbolic.function import Rows, Traced
-from resect.symbolic.scalar import Scalar, angle_over_radius, cos, maximum, sin, where
+from resect.symbolic.scalar import Scalar, angle_over_radius, atan2, cos, maximum, sin, where
 from resect.symbolic.values import Vector, Vector2, Vector3
 
 Intrinsics: TypeAlias = Annotated[Vector, 8]
@@ -89,12 +89,19 @@ PERSPECTIVE = Lens(lambda ray: ray[:2] / ray[2], lambda ideal: Vector(*ideal, 1)
 EQUIDISTANT = Lens(
     lambda ray: ray[:2] * angle_over_radius(ray[:2].squared_norm(), ray[2]), _lift_equidistant, _odd_polynomial, -0.5
 )
+SPHERICAL = Lens(
+    lambda ray: Vector(atan2(ray[0], ray[2]), atan2(ray[1], ray[::2].norm())),
+    lambda ideal: Vector(cos(ideal[1]) * sin(ideal[0]), sin(ideal[1]), cos(ideal[1]) * cos(ideal[0])),
+    lambda _, ideal: ideal,
+    -2.0,
+)
 
 MODELS: dict[ModelName, tuple[Lens, tuple[int, ...]]] = {
     "pinhole": (PERSPECTIVE, (FOCAL, ASPECT, CX, CY)),
     "radial": (PERSPECTIVE, (FOCAL, CX, CY, K1, K2)),
     "opencv": (PERSPECTIVE, (FOCAL, ASPECT, CX, CY, K1, K2, D3, D4)),
     "fisheye": (EQUIDISTANT, (FOCAL, ASPECT, CX, CY, K1, K2, D3, D4)),
+    "equirectangular": (SPHERICAL, ()),
 }
 
 
@@ -121,11 +128,13 @@ class Cameras:
         return Cameras(tuple(self.models[k] for k in chosen), self.sizes[chosen], self.intrinsics[chosen])
 
     @classmethod
-    def centered(cls, model: ModelName, sizes: Array, focals: Array) -> "Cameras":
+    def centered(cls, models: ModelName | Sequence[ModelName], sizes: Array, focals: Array) -> "Cameras":
         """Cameras without distortion, whose principal point is the centre of the image."""
-        intrinsics = np.zeros((len(sizes), 8))
-        intrinsics[:, FOCAL], intrinsics[:, CX:K1] = focals, sizes / 2
-        return cls((model,) * len(sizes), sizes, intrinsics)
+        models = (models,) * len(sizes) if isinstance(models, str) else tuple(models)
+        intrinsics, round_about = np.zeros((len(sizes), 8)), np.array(models) == "equirectangular"
+        intrinsics[:, FOCAL], intrinsics[:, CX:K1] = np.where(round_about, sizes[:, 0] / (2 * np.pi), focals), sizes / 2
+        intrinsics[:, ASPECT] = round_about * (2 * sizes[:, 1] / sizes[:, 0] - 1)
+        return cls(models, sizes, intrinsics)
 
     @property
     def focals(self) -> Array:
@@ -148,17 +157,16 @@ class Cameras:
 
     def project(self, camera: Array, rays: Array) -> Array:
         """Pixels (n, 2) of points (n, 3), each given in the frame of its camera (n,)."""
-        return self._through(lambda lens: lens.project, camera, rays, 2)
+        return self.through_lenses(lambda lens: lens.project, Rows(self.intrinsics, camera), rays)
 
     def bearings(self, camera: Array, pixels: Array) -> Array:
         """Unit rays (n, 3) of pixels (n, 2), each in its camera (n,)."""
-        return self._through(lambda lens: lens.unproject, camera, pixels, 3)
+        return self.through_lenses(lambda lens: lens.unproject, Rows(self.intrinsics, camera), pixels)
 
-    def _through(self, function: Callable[[Lens], Traced[..., Vector]], camera: Array, data: Array, size: int) -> Array:
-        out = np.empty((len(camera), size))
-        for lens, rows in self.by_lens(camera):
-            found = function(lens).evaluate(Rows(self.intrinsics, camera[rows]), data[rows], compiled=True)
-            if isinstance(rows, slice):
-                return found
-            out[rows] = found
-        return out
+    def through_lenses(self, function: Callable[[Lens], Traced[..., Vector]], intrinsics: Rows, *others: Rows | Array) -> Array:
+        """Evaluate each row with its camera's lens."""
+        groups = self.by_lens(intrinsics.index)
+        found = [function(lens).evaluate(*(given[rows] for given in (intrinsics, *others)), compiled=True) for lens, rows in groups]
+        if len(found) == 1:
+            return found[0]
+        return np.concatenate(found)[np.argsort(np.r_[tuple(rows for _, rows in groups)])]

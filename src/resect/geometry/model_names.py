@@ -2,4 +2,4 @@
 
 from typing import Literal, TypeAlias
 
-ModelName: TypeAlias = Literal["pinhole", "radial", "opencv", "fisheye"]
+ModelName: TypeAlias = Literal["pinhole", "radial", "opencv", "fisheye", "equirectangular"]

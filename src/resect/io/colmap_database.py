@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,24 +10,26 @@ import numpy as np
 
 from resect.geometry.cameras import Cameras
 from resect.io.colmap_cameras import from_colmap
-from resect.runtime.arrays import Array
+from resect.io.positions import Geotags
+from resect.runtime.arrays import Array, lengths, normalized
 from resect.runtime.errors import InputError
 from resect.sfm.data import Collection, Features, FocalSource, Matches
 
 _PAIR_BASE = 2147483647
 _WATERMARK = 7
+_WGS84 = 0
 _GRAY = 128
 
 
-def read_colmap_database(path: Path) -> tuple[Collection, Matches]:
+def read_colmap_database(path: Path) -> tuple[Collection, Matches, Geotags]:
     if not path.is_file():
         raise InputError(f"{path} is not a file")
     # Even a read-only connection leaves -wal and -shm files, unless told that there is no log to replay.
     mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
     try:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", uri=True)) as database:
-            collection = _read_collection(database)
-            return collection, _read_matches(database, collection)
+            collection, geotags = _with_priors(database, _read_collection(database))
+            return collection, _read_matches(database, collection), geotags
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (sqlite3.Error, ValueError, TypeError) as error:
@@ -73,7 +76,50 @@ def _read_collection(database: Any) -> Collection:
         raise InputError("a camera's width or height is not positive")
     sources: tuple[FocalSource, ...] = tuple("database" if row[4] else "guess" for row in rows)
     ids, names = np.array([image[0] for image in images]), tuple(str(image[1]) for image in images)
-    return Collection(names, ids, camera, cameras, cameras.intrinsics, sources, features)
+    return replace(Collection.of(names, camera, cameras, sources, features), ids=ids)
+
+
+def _prior_rows(database: Any) -> list[tuple[int, Array, bytes | None, bytes | None]]:
+    """Image id, latitude, longitude and altitude, covariance and gravity, from where each version keeps them."""
+    columns = {row[1] for table in ("pose_priors", "images") for row in database.execute(f"PRAGMA table_info({table})")}
+    if "position" in columns:
+        image = "corr_data_id" if "corr_data_id" in columns else "image_id"
+        optional = ", ".join(name if name in columns else "NULL" for name in ("position_covariance", "gravity"))
+        rows = database.execute(f"SELECT {image}, position, coordinate_system, {optional} FROM pose_priors")
+        return [
+            (
+                row[0],
+                np.frombuffer(row[1], "<f8") if row[1] and row[2] == _WGS84 else np.full(3, np.nan),
+                row[3],
+                row[4],
+            )
+            for row in rows
+        ]
+    if "prior_tx" in columns:  # names no coordinate system; these versions' own readers of EXIF wrote WGS 84
+        rows = database.execute("SELECT image_id, prior_tx, prior_ty, prior_tz FROM images WHERE prior_qw IS NULL")
+        return [(row[0], np.array(row[1:], float), None, None) for row in rows]
+    return []
+
+
+def _with_priors(database: Any, collection: Collection) -> tuple[Collection, Geotags]:
+    photo_of = {image_id: photo for photo, image_id in enumerate(collection.ids.tolist())}
+    geodetic, accuracies, ups = (
+        np.full((len(collection), 3), np.nan),
+        np.full((len(collection), 2), np.nan),
+        collection.cues.ups.copy(),
+    )
+    for image_id, (latitude, longitude, altitude), covariance, gravity in _prior_rows(database):
+        if (photo := photo_of.get(image_id)) is None:
+            continue
+        if abs(latitude) <= 90 and abs(longitude) <= 360 and (latitude or longitude):
+            geodetic[photo] = longitude, latitude, altitude if np.isfinite(altitude) else np.nan
+        if covariance and np.all((variances := np.frombuffer(covariance, "<f8")[::4]) > 0):
+            accuracies[photo] = np.sqrt([variances[:2].mean(), variances[2]])
+        if gravity and 0 < lengths(down := np.frombuffer(gravity, "<f8")) < np.inf:
+            ups[photo] = -normalized(down)
+    folders = np.unique([name.rpartition("/")[0] for name in collection.names], return_inverse=True)[1]
+    cues = replace(collection.cues, ups=ups, flights=folders)
+    return replace(collection, cues=cues), Geotags(geodetic, None, geodetic[:, [1, 0, 2]], accuracies)
 
 
 def _read_matches(database: Any, collection: Collection) -> Matches:

@@ -1,5 +1,6 @@
 """Writing a coloured point cloud as binary PLY."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -7,12 +8,12 @@ import numpy as np
 from resect.runtime.arrays import Array
 
 
-def write_ply(points: Array, colors: Array, path: Path) -> None:
-    """Points (n, 3) as float32, with uint8 colours (n, 3)."""
-    vertices = np.empty(len(points), [("position", "<f4", 3), ("color", "u1", 3)])
+def write_ply(points: Array, colors: Array, path: Path, comments: Sequence[str] = ()) -> None:
+    """Points (n, 3), float32 or float64, with uint8 colours (n, 3)."""
+    vertices = np.empty(len(points), [("position", points.dtype.newbyteorder("<"), 3), ("color", "u1", 3)])
     vertices["position"], vertices["color"] = points, colors
-    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(points)}"]
-    header += [f"property float {axis}" for axis in "xyz"] + [
-        f"property uchar {name}" for name in ("red", "green", "blue")
-    ]
-    path.write_bytes("\n".join([*header, "end_header\n"]).encode() + vertices.tobytes())
+    header = ["ply", "format binary_little_endian 1.0", *(f"comment {' '.join(text.split())}" for text in comments)]
+    header += [f"element vertex {len(points)}"]
+    header += [f"property {'float' if points.itemsize == 4 else 'double'} {axis}" for axis in "xyz"]
+    header += [f"property uchar {name}" for name in ("red", "green", "blue")]
+    path.write_bytes("\n".join([*header, "end_header\n"]).encode("ascii", "replace") + vertices.tobytes())

@@ -37,13 +37,13 @@ def rows_of_groups(starts: Array, groups: Array, limit: int | None = None) -> tu
     return new_starts, np.repeat(starts[groups], taken) + rank
 
 
-def median_per_group(values: Array, starts: Array) -> Array:
-    """The upper median of each group; NaN for an empty one."""
+def median_per_group(values: Array, starts: Array, quantile: float = 0.5) -> Array:
+    """The upper median of each group, or another quantile; NaN for an empty group."""
     sizes = np.diff(starts)
     table = np.full((len(sizes), sizes.max(initial=0) + 1), np.nan)  # NaN sorts last
     table[np.arange(table.shape[1]) < sizes[:, None]] = values
     table.sort(axis=1)
-    return table[np.arange(len(sizes)), sizes // 2]
+    return table[np.arange(len(sizes)), (sizes * quantile).astype(int)]
 
 
 def lengths(vectors: Array) -> Array:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from resect.runtime.arrays import Array, starts_from_sizes
+from resect.runtime.errors import InputError
 from resect.runtime.kernel import kernel
 
 
@@ -60,3 +61,23 @@ def distinct_pairs(majors: Array, minors: Array, major_count: int, minor_count: 
     slot = np.full(minor_count, -1, np.int32)
     total = _distinct_minors(starts, order, np.ascontiguousarray(minors, np.int32), slot, sizes, distinct, pair_of_row)
     return starts_from_sizes(sizes), distinct[:total], pair_of_row
+
+
+def checked_pairs(pairs: Array, count: int) -> Array:
+    """A caller's edges as (n, 2) int32, each between two different nodes below `count`. Kernels do not check."""
+    pairs = np.asarray(pairs)
+    if pairs.size and (pairs.ndim != 2 or pairs.shape[1] != 2 or pairs.dtype.kind not in "iu"):
+        raise InputError(f"pairs must be integers of shape (n, 2), not {pairs.dtype} of shape {pairs.shape}")
+    pairs = pairs.reshape(-1, 2)
+    if len(wrong := np.flatnonzero(np.any((pairs < 0) | (pairs >= count), axis=1) | (pairs[:, 0] == pairs[:, 1]))):
+        raise InputError(
+            f"pair {wrong[0]} is {pairs[wrong[0]].tolist()}, not two different numbers from 0 to {count - 1}"
+        )
+    return np.ascontiguousarray(pairs, np.int32)
+
+
+def first_of_each(pairs: Array, order: Array, count: int, limit: int) -> Array:
+    """The pairs that are among the first `limit` of either node, when all are ranked as in `order`."""
+    starts, places = group_by(pairs[order].ravel(), count)
+    rank = np.arange(len(places)) - np.repeat(starts[:-1], np.diff(starts))
+    return np.unique(order[places[rank < limit] // 2])

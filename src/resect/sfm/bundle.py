@@ -8,11 +8,16 @@ import numpy as np
 
 from resect.geometry.cameras import CX, FOCAL, K1, Intrinsics, Lens
 from resect.geometry.rotations import Pose3
+from resect.optimize.batches import Variables
 from resect.optimize.levenberg_marquardt import Options
-from resect.optimize.losses import Cauchy
+from resect.optimize.losses import Cauchy, Huber, Loss
 from resect.optimize.problem import Problem, residual
 from resect.runtime.arrays import Array
+from resect.sfm.anchors import ROBUST_BEYOND, Anchors, add_offsets, geotag_error, hold_upright
 from resect.sfm.data import Collection, Reconstruction
+from resect.sfm.noise import anchor_weight, prior_weight
+from resect.sfm.positions import position_prior
+from resect.sfm.view_graph import pixel_units
 from resect.symbolic.function import Traced
 from resect.symbolic.values import Vector, Vector3
 
@@ -20,7 +25,8 @@ ROUGH = (FOCAL, K1)
 """The intrinsics that a rough model can already determine."""
 EVERYTHING = tuple(range(8))
 _LOSS = Cauchy(2.0)  # in standard deviations
-_INDEPENDENT_PER_PHOTO = 100
+_MARK_NOISE_PX = 0.5
+_GIMBAL_NOISE, _GIMBAL_BIAS = np.radians([0.5, 2.0])
 
 
 @cache
@@ -42,54 +48,75 @@ def _prior_deviations(collection: Collection) -> Array:
     """(cameras, 8) how far real cameras lie from what is expected of them."""
     cameras = collection.cameras
     deviations = np.tile([0.0, 1e-3, 0.0, 0.0, 0.1, 0.05, 1.5e-4, 1.5e-4], (len(cameras), 1))
-    deviations[:, FOCAL] = cameras.focals * np.where(np.isin(collection.focal_sources, ("exif", "database")), 0.03, 0.2)
+    deviations[:, FOCAL] = cameras.focals * np.where(np.isin(collection.focal_sources, ("exif", "database")), 0.05, 0.2)
     deviations[:, CX:K1] = 0.01 * cameras.sizes.max(axis=1, keepdims=True)
     deviations[np.array(cameras.models) == "fisheye", K1:] = 0.05
     return deviations
 
 
-def prior_weight(model: Reconstruction) -> float:
-    """What a prior's residual is multiplied by.
-
-    The errors in one photo are not independent: all share whatever its camera model misses. Counted in full,
-    thousands of them would overrule any prior in directions that they hardly determine.
-    """
-    return max(1.0, len(model.photo) / np.count_nonzero(model.observation_counts) / _INDEPENDENT_PER_PHOTO) ** 0.5
-
-
-def noise_px(model: Reconstruction) -> Array:
-    """(observations,) each one's standard deviation in x or y, as a + b · (its keypoint's scale), from the errors."""
-    views = np.diff(model.tracks.starts)[model.tracks.point]
-    scales = model.collection.features.keypoints[model.tracks.features, 2]
-    sample = np.flatnonzero(views > 2) if np.count_nonzero(views > 2) > 300 else np.arange(len(views))
-    sample = sample[:: max(1, len(sample) // 20_000)]
-    sample = sample[np.argsort(scales[sample], kind="stable")]
-    # A point absorbs 3 of its 2n coordinates' errors; the median length of a 2D Gaussian is 1.177 σ.
-    errors = model.errors_px[sample] / np.sqrt(1 - 1.5 / views[sample]) / 1.177
-    fine, coarse = slice(len(sample) // 2 + 1), slice(3 * len(sample) // 4, None)
-    (small, large), (low, high) = (
-        [np.median(values[part]) for part in (fine, coarse)] for values in (scales[sample], errors)
+def _add_anchors(
+    problem: Problem, model: Reconstruction, anchors: Anchors, poses: Variables, points: Variables, weight: float) -> None:
+    collection, counts = model.collection, model.observation_counts
+    tagged = np.flatnonzero(anchors.tag_weights.any(axis=1) & (counts > 0))
+    offsets = add_offsets(problem, anchors.offsets, anchors.offset_weights, weight)
+    tags = np.nan_to_num(collection.cues.geotags[tagged]), weight * anchors.tag_weights[tagged]
+    problem.add(
+        geotag_error, poses[tagged], offsets[anchors.flights[tagged]], *tags, loss=Cauchy(ROBUST_BEYOND * weight)
     )
-    slope = np.clip((high - low) / (large - small), 0, low / small) if large > small else 0.0
-    return np.maximum(low + slope * (np.maximum(scales, small / 2) - small), 0.01)
+    used = np.flatnonzero(anchors.control_weights.any(axis=1))
+    surveyed = np.nan_to_num(collection.control.positions[used]), weight * anchors.control_weights[used]
+    problem.add(position_prior, points[len(model.points) + used], *surveyed, loss=Huber(ROBUST_BEYOND * weight))
+    # Anchors along one line would let the model roll about it. A gimbal's readings also keep it from bending.
+    if len(measured := np.flatnonzero(collection.cues.up_measured & (counts > 0))):
+        hold_upright(problem, poses[measured], collection.cues.ups[measured], 1 / _GIMBAL_NOISE, weight, 1 / _GIMBAL_BIAS)
+    else:
+        best = np.argmax(counts, keepdims=True)
+        hold_upright(problem, poses[best], model.rotations[best, :, 2], anchors.up_weight, weight)
 
 
 def adjust(
-    model: Reconstruction, free: Sequence[int], noise: Array, options: Options, *, hold_centers: bool = False
+    model: Reconstruction,
+    free: Sequence[int],
+    noise: Array,
+    options: Options,
+    anchors: Anchors | None = None,
+    *,
+    hold_centers: bool = False,
 ) -> Reconstruction:
     """Refine poses, points and the `free` intrinsics, given each observation's noise in pixels."""
-    collection, cameras, photo = model.collection, model.collection.cameras, model.photo
-    problem, camera = Problem(), collection.camera[photo]
+    collection, cameras, problem = model.collection, model.collection.cameras, Problem()
     poses = problem.variables(model.poses, Pose3, held=np.array([[False] * 3 + [hold_centers] * 3]))
-    points = problem.variables(model.points)
+    points = problem.variables(
+        np.vstack([model.points, np.nan_to_num(anchors.control.points)]) if anchors else model.points
+    )
     intrinsics = problem.variables(cameras.intrinsics, held=~(cameras.variable & np.isin(range(8), free)))
+
+    def observe(photo: Array, point: Array, seen: Array, loss: Loss) -> None:
+        camera = collection.camera[photo]
+        for lens, rows in cameras.by_lens(camera):
+            problem.add(
+                _reprojection(lens),
+                poses[photo[rows]],
+                intrinsics[camera[rows]],
+                points[point[rows]],
+                seen[rows],
+                loss=loss,
+            )
+
     seen = collection.features.keypoints.take(model.tracks.features, axis=0)
     seen[:, 2] = 1 / noise
-    for lens, rows in cameras.by_lens(camera):
-        unknowns = poses[photo[rows]], intrinsics[camera[rows]], points[model.tracks.point[rows]]
-        problem.add(_reprojection(lens), *unknowns, seen[rows], loss=_LOSS)
-    weights = prior_weight(model) / _prior_deviations(collection)
-    problem.add(_intrinsics_prior, intrinsics, collection.expected_intrinsics, weights)
+    observe(model.photo, model.tracks.point, seen, _LOSS)
+    problem.add(_intrinsics_prior, intrinsics, collection.expected_intrinsics, prior_weight(model) / _prior_deviations(collection))
+    if anchors:
+        weight = anchor_weight(model, noise)
+        _add_anchors(problem, model, anchors, poses, points, weight)
+        control, sighted = collection.control, anchors.control
+        used = (anchors.control_weights[control.mark_points[sighted.marks], 0] > 0) & (
+            model.observation_counts[sighted.photo] > 0
+        )
+        marks, photo = sighted.marks[used], sighted.photo[used]
+        seen = np.column_stack([control.mark_pixels[marks], weight / (_MARK_NOISE_PX * pixel_units(collection)[photo])])
+        observe(photo, len(model.points) + control.mark_points[marks], seen, Huber(ROBUST_BEYOND * weight))
     solution = problem.solve(options)
     collection = replace(collection, cameras=replace(cameras, intrinsics=solution[intrinsics]))
-    return Reconstruction(collection, solution[poses], solution[points], model.tracks)
+    return Reconstruction(collection, solution[poses], solution[points][: len(model.points)], model.tracks)

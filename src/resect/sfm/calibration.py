@@ -11,7 +11,7 @@ from resect.optimize.levenberg_marquardt import Options
 from resect.optimize.losses import Cauchy
 from resect.optimize.problem import Problem, residual
 from resect.runtime.arrays import Array, lengths, starts_from_sizes
-from resect.runtime.grouping import group_by
+from resect.runtime.grouping import first_of_each, group_by
 from resect.sfm.data import Collection, Matches
 from resect.sfm.view_graph import MIN_MATCHES, fit_homographies, thresholds_of_pairs
 from resect.symbolic.scalar import Scalar, exp
@@ -35,13 +35,6 @@ def essential_misfit(first: Scalar, second: Scalar, fundamental: Matrix3) -> Mat
 @residual
 def _pull(change: Scalar, weight: Scalar) -> Scalar:
     return change * weight
-
-
-def _strongest_pairs(matches: Matches, photos: int) -> Array:
-    by_size = np.argsort(-matches.sizes, kind="stable")
-    starts, order = group_by(matches.pairs[by_size].ravel(), photos)
-    rank = np.arange(len(order)) - np.repeat(starts[:-1], np.diff(starts))
-    return np.unique(by_size[order[rank < _PAIRS_PER_PHOTO] // 2])
 
 
 def _solve(cameras: Array, count: int, fundamentals: Array, start: Array) -> tuple[Array, Array]:
@@ -69,7 +62,9 @@ def _estimate_focals(collection: Collection, sample: Matches, seed: int) -> Coll
     general = FUNDAMENTAL.fit(rays, sample.starts, thresholds, samples=(5, 100), seed=seed)
     flat = fit_homographies(rays, sample.starts, thresholds, seed)
     telling = (general.counts >= 2 * MIN_MATCHES) & (flat.counts < 0.8 * general.counts)  # a plane leaves F open
-    telling &= (np.array(collection.cameras.models) != "fisheye")[collection.camera[sample.pairs]].all(axis=1)
+    telling &= np.isin(collection.cameras.models, ("pinhole", "radial", "opencv"))[collection.camera[sample.pairs]].all(
+        axis=1
+    )
     pairs, fundamentals = sample.pairs[telling], general.models[telling]
     if len(pairs) == 0:
         return collection
@@ -117,7 +112,10 @@ def _recognize_fisheyes(collection: Collection, sample: Matches, may_switch: boo
     cameras, of_pairs = collection.cameras, collection.camera[sample.pairs]
     models, intrinsics = list(cameras.models), cameras.intrinsics.copy()
     for camera in np.unique(of_pairs[of_pairs[:, 0] == of_pairs[:, 1], 0]).tolist():
-        own, stated = np.flatnonzero((of_pairs == camera).all(axis=1)), collection.focal_sources[camera] == "database"
+        own, stated = (
+            np.flatnonzero((of_pairs == camera).all(axis=1)),
+            collection.focal_sources[camera] in ("database", "panorama"),
+        )
         if stated or not (may_switch or models[camera] == "fisheye"):
             continue
         few = sample.of_pairs(own[:: -(-len(own) // 8)], 100)
@@ -134,5 +132,8 @@ def _recognize_fisheyes(collection: Collection, sample: Matches, may_switch: boo
 
 
 def calibrate(collection: Collection, matches: Matches, choose_lenses: bool, seed: int) -> Collection:
-    sample = matches.of_pairs(_strongest_pairs(matches, len(collection)), _MATCHES_PER_PAIR)
+    strongest = first_of_each(
+        matches.pairs, np.argsort(-matches.sizes, kind="stable"), len(collection), _PAIRS_PER_PHOTO
+    )
+    sample = matches.of_pairs(strongest, _MATCHES_PER_PAIR)
     return _recognize_fisheyes(_estimate_focals(collection, sample, seed), sample, choose_lenses, seed)

@@ -8,7 +8,9 @@ from resect.geometry.rotations import pose_matrices, rotated
 from resect.optimize.levenberg_marquardt import Options
 from resect.runtime import progress
 from resect.runtime.arrays import Array
-from resect.sfm.bundle import EVERYTHING, adjust, noise_px
+from resect.sfm.anchors import Anchors
+from resect.sfm.bundle import EVERYTHING, adjust
+from resect.sfm.noise import noise_px
 from resect.sfm.data import Matches, Reconstruction
 from resect.sfm.registration import resect_photos, supported
 from resect.sfm.tracks import build_tracks, covering_tracks
@@ -19,7 +21,7 @@ _MAX_ERROR_PX, _MAX_DEVIATIONS = 4.0, 6.0
 _REGISTRATION_ROUNDS = 8
 
 
-def _agreeing(model: Reconstruction, matches: Matches, pixels: float) -> Matches:
+def matches_that_agree(model: Reconstruction, matches: Matches, pixels: float) -> Matches:
     first, second = matches.pairs.T
     turns = model.rotations[second] @ model.poses[first, :, :3]
     relative = pose_matrices(turns, rotated(model.rotations[second], model.centers[first] - model.centers[second]))
@@ -28,7 +30,7 @@ def _agreeing(model: Reconstruction, matches: Matches, pixels: float) -> Matches
 
 def _retriangulated(model: Reconstruction, matches: Matches, seed: int) -> tuple[Reconstruction, Array]:
     """Tracks and points anew, from the matches that agree with the poses; and the photos where most do not."""
-    collection, agreeing = model.collection, _agreeing(model, matches, _MAX_ERROR_PX / 2)
+    collection, agreeing = model.collection, matches_that_agree(model, matches, _MAX_ERROR_PX / 2)
     model = triangulate(collection, model.poses, build_tracks(collection.features, agreeing), _MAX_ERROR_PX, seed)
     offered, kept = (
         np.bincount(own.pairs.ravel(), np.repeat(own.sizes, 2), len(collection)) for own in (matches, agreeing)
@@ -38,7 +40,7 @@ def _retriangulated(model: Reconstruction, matches: Matches, seed: int) -> tuple
 
 def _settled(model: Reconstruction, matches: Matches, seed: int) -> Reconstruction:
     """After cameras were added: adjust on a few tracks, so that their poses are as good as the others'."""
-    collection, matches = model.collection, _agreeing(model, matches, 2 * _MAX_ERROR_PX)
+    collection, matches = model.collection, matches_that_agree(model, matches, 2 * _MAX_ERROR_PX)
     tracks = build_tracks(collection.features, matches)
     tracks = covering_tracks(collection.features, tracks, matches, 200)
     model = triangulate(collection, model.poses, tracks, 2 * _MAX_ERROR_PX, seed)
@@ -51,7 +53,7 @@ def _filtered(model: Reconstruction) -> Reconstruction:
     return supported(model.where(keep & well_seen(model, keep)))
 
 
-def complete(model: Reconstruction, matches: Matches, seed: int) -> Reconstruction:
+def complete(model: Reconstruction, matches: Matches, anchors: Anchors | None, seed: int) -> Reconstruction:
     """It may end with no points."""
     placed, retried = model.observation_counts > 0, np.zeros(len(model.poses), int)
     with progress.stage("triangulation"):
@@ -71,5 +73,7 @@ def complete(model: Reconstruction, matches: Matches, seed: int) -> Reconstructi
     with progress.stage("adjustment"):
         for tolerance in (1e-3, 1e-4):
             if len(model.points):
-                model = _filtered(adjust(model, EVERYTHING, noise_px(model), Options(20, tolerance, damping=1e-6)))
+                model = _filtered(
+                    adjust(model, EVERYTHING, noise_px(model), Options(20, tolerance, damping=1e-6), anchors)
+                )
     return model

@@ -11,12 +11,13 @@ import numpy as np
 
 from resect.geometry.cameras import Cameras, Intrinsics, Lens
 from resect.geometry.rotations import Pose3, transposed
-from resect.runtime.arrays import Array, count_per_group, group_of_rows, rows_of_groups, starts_from_sizes
+from resect.runtime.arrays import Array, count_per_group, group_of_rows, lengths, rows_of_groups, starts_from_sizes
+from resect.sfm.cues import Control, Cues
 from resect.symbolic.function import Rows, Traced
-from resect.symbolic.scalar import Scalar, where
-from resect.symbolic.values import Vector3
+from resect.symbolic.scalar import where
+from resect.symbolic.values import Vector, Vector3
 
-FocalSource: TypeAlias = Literal["exif", "database", "pairs", "guess"]
+FocalSource: TypeAlias = Literal["exif", "database", "pairs", "guess", "panorama"]
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,21 @@ class Collection:
     focal_sources: tuple[FocalSource, ...]
     """For each camera, where its expected focal length came from."""
     features: Features
+    cues: Cues
+    control: Control
 
     def __len__(self) -> int:
         return len(self.names)
+
+    @classmethod
+    def of(
+        cls, names: Sequence[str], camera: Array, cameras: Cameras, sources: Sequence[FocalSource], features: Features
+    ) -> Collection:
+        """With ids from one on, and nothing that ties it to the world."""
+        ids, cues = np.arange(len(names)) + 1, Cues.none(len(names))
+        return cls(
+            tuple(names), ids, camera, cameras, cameras.intrinsics, tuple(sources), features, cues, Control.none()
+        )
 
     @property
     def focals(self) -> Array:
@@ -94,7 +107,9 @@ class Collection:
         old, names, camera = self.features, tuple(self.names[k] for k in photos), self.camera[photos]
         starts = np.append(np.searchsorted(features, old.starts[photos]), len(features))
         kept = Features(starts, old.keypoints.take(features, axis=0), old.colors.take(features, axis=0))
-        return replace(self, names=names, ids=self.ids[photos], camera=camera, features=kept).regrouped(camera)
+        return replace(
+            self, names=names, ids=self.ids[photos], camera=camera, features=kept, cues=self.cues[photos]
+        ).regrouped(camera)
 
 
 @dataclass(frozen=True)
@@ -172,7 +187,7 @@ class Tracks:
 
 @dataclass(frozen=True)
 class Reconstruction:
-    """Cameras and points in one frame, whose position, orientation and scale are arbitrary."""
+    """Cameras and points in one frame, whose z is up once it is placed."""
 
     collection: Collection
     poses: Array
@@ -218,18 +233,17 @@ class Reconstruction:
         return np.rint(np.stack(sums, axis=1) / np.diff(self.tracks.starts)[:, None]).astype(np.uint8)
 
     @cached_property
+    def residuals_px(self) -> Array:
+        """(observations, 2) projection less keypoint; infinite behind the camera."""
+        cameras, camera = self.collection.cameras, self.collection.camera[self.photo]
+        return cameras.through_lenses(
+            _residual, Rows(cameras.intrinsics, camera), Rows(self.poses, self.photo), Rows(self.points, self.tracks.point),
+            Rows(self.collection.features.keypoints, self.tracks.features),
+        )
+
+    @cached_property
     def errors_px(self) -> Array:
-        """The reprojection error of each observation; infinite behind the camera."""
-        cameras, camera, errors = self.collection.cameras, self.collection.camera[self.photo], np.empty(len(self.photo))
-        for lens, rows in cameras.by_lens(camera):
-            errors[rows] = _error_length(lens).evaluate(
-                Rows(self.poses, self.photo[rows]),
-                Rows(cameras.intrinsics, camera[rows]),
-                Rows(self.points, self.tracks.point[rows]),
-                Rows(self.collection.features.keypoints, self.tracks.features[rows]),
-                compiled=True,
-            )
-        return errors
+        return lengths(self.residuals_px)
 
     @property
     def point_errors_px(self) -> Array:
@@ -246,10 +260,10 @@ class Reconstruction:
 
 
 @cache
-def _error_length(lens: Lens) -> Traced[..., Scalar]:
+def _residual(lens: Lens) -> Traced[..., Vector]:
     @Traced
-    def error_length(world_from_cam: Pose3, intrinsics: Intrinsics, point: Vector3, keypoint: Vector3) -> Scalar:
+    def residual(intrinsics: Intrinsics, world_from_cam: Pose3, point: Vector3, keypoint: Vector3) -> Vector:
         ray = world_from_cam.to_local(point)
-        return where(lens.sees(ray), (lens.pixel(intrinsics, ray) - keypoint[:2]).norm(), np.inf)
+        return Vector(*(where(lens.sees(ray), miss, np.inf) for miss in lens.pixel(intrinsics, ray) - keypoint[:2]))
 
-    return error_length
+    return residual

@@ -7,45 +7,26 @@ import numpy as np
 from resect.runtime import progress
 from resect.runtime.arrays import Array, rows_of_groups
 from resect.sfm.calibration import calibrate
-from resect.sfm.completion import complete
+from resect.sfm.component import Component, reconstruct_component
 from resect.sfm.data import Collection, Matches, Reconstruction, Tracks
 from resect.sfm.graphs import spanning_forest
-from resect.sfm.rough import TOO_FEW_POINTS, NoModel, rough_model
-from resect.sfm.view_graph import estimate_view_graph
+from resect.sfm.rough import NoModel
+from resect.sfm.start_names import Start
 
-_LEAST_POINTS = 40
-_RECALIBRATIONS = 2
 NO_OVERLAP = "it overlaps no other photo; take photos that each share most of their view with the next"
 _NOT_HELD = "it shares too few points with the other photos to be placed; take more photos between it and them"
 
 
 @dataclass(frozen=True)
 class Mapping:
-    models: list[Reconstruction]
+    components: list[Component]
     """The one with most photos first."""
     left_out: dict[str, str]
     """The reason for each photo that is in no model."""
 
-
-def _calibration_moved(before: Collection, after: Collection) -> bool:
-    """Whether rays have turned by so much that the pairs' poses are worth estimating again."""
-    sample = np.arange(0, len(before.features.photo), max(1, len(before.features.photo) // 2000))
-    turned = np.linalg.norm(before.bearings(sample) - after.bearings(sample), axis=1)
-    return bool(np.quantile(turned, 0.75) > np.radians(3))
-
-
-def _one_model(collection: Collection, matches: Matches, seed: int) -> Reconstruction:
-    for _ in range(1 + _RECALIBRATIONS):
-        with progress.stage("relative poses"):
-            graph = estimate_view_graph(collection, matches, seed)
-        rough = rough_model(collection, matches, graph, seed)
-        if not _calibration_moved(collection, rough.collection):
-            break
-        collection = rough.collection
-    model = complete(rough, matches, seed)
-    if len(model.points) < _LEAST_POINTS:
-        raise NoModel(TOO_FEW_POINTS, rough.observation_counts > 0)
-    return model
+    @property
+    def models(self) -> list[Reconstruction]:
+        return [component.model for component in self.components]
 
 
 def _groups(matches: Matches, remaining: Array) -> list[Array]:
@@ -78,23 +59,26 @@ def _with_all_features(model: Reconstruction, whole: Collection, photos: Array, 
     return Reconstruction(collection, model.poses[placed], model.points, tracks)
 
 
-def map_collection(collection: Collection, matches: Matches, *, choose_lenses: bool = True, seed: int = 0) -> Mapping:
+def map_collection(
+    collection: Collection, matches: Matches, *, start: Start = "auto", choose_lenses: bool = True, seed: int = 0
+) -> Mapping:
     """`choose_lenses` lets a camera become a fisheye where that fits clearly better."""
     everyone = np.arange(len(collection))
     reasons = np.where(np.isin(everyone, matches.pairs), _NOT_HELD, NO_OVERLAP).astype(object)
     with progress.stage("calibration"):
         collection = calibrate(collection, matches, choose_lenses, seed)
-    models, pending = [], _groups(matches, np.ones(len(collection), bool))
+    components, pending = [], _groups(matches, np.ones(len(collection), bool))
     while pending:
         photos = pending.pop()
         part, own_matches, features = _matched_part(collection, matches, photos)
         try:
-            model = _one_model(part, own_matches, seed)
-            models.append(_with_all_features(model, collection, photos, features))
-            done, reason = model.observation_counts > 0, None
+            found = reconstruct_component(part, own_matches, start, seed)
+            done, reason = found.model.observation_counts > 0, None
+            model = _with_all_features(found.model, collection, photos, features)
+            components.append(replace(found, model=model, placement=found.placement.of_photos(np.flatnonzero(done))))
         except NoModel as failure:
             done, reason = failure.photos, failure.reason
         reasons[photos[done]] = reason
         pending += _groups(matches, np.isin(everyone, photos[~done]))
-    models.sort(key=lambda model: (-len(model.names), -len(model.points)))
-    return Mapping(models, {name: reason for name, reason in zip(collection.names, reasons, strict=True) if reason})
+    components.sort(key=lambda component: (-len(component.model.names), -len(component.model.points)))
+    return Mapping(components, {name: reason for name, reason in zip(collection.names, reasons, strict=True) if reason})

@@ -16,6 +16,7 @@ from resect.runtime import progress
 from resect.runtime.arrays import Array
 from resect.runtime.threads import parallel_map
 from resect.sfm.data import Collection, Matches
+from resect.sfm.geotag_pairs import nearest_by_geotag
 from resect.sfm.graphs import largest_component
 from resect.sfm.view_graph import MIN_MATCHES, thresholds_of_pairs
 
@@ -24,6 +25,7 @@ Pair = tuple[int, int]
 _SIMILAR = 6  # partners by appearance for every photo
 _SIMILAR_WHEN_CUT_OFF = 40  # for a photo that is poorly connected after those
 _SPREADING_ROUNDS, _PARTNERS_PER_ROUND = 3, 3
+_NEARBY = 4  # partners by geotag
 _THRESHOLD_PX = 4.0
 
 
@@ -78,7 +80,8 @@ def match_collection(collection: Collection, features: Sequence[PhotoFeatures], 
         return [pair for pair, matches in found.items() if len(matches)]
 
     in_sequence = [(photo, photo + 1) for photo in range(count - 1)]
-    attempt(in_sequence + [(photo, other) for photo in range(count) for other in similar[photo][:_SIMILAR]])
+    nearby = nearest_by_geotag(collection.cues.geotags, _NEARBY)
+    attempt(in_sequence + nearby + [(photo, other) for photo in range(count) for other in similar[photo][:_SIMILAR]])
     edges = np.array(overlapping(), np.int32).reshape(-1, 2)
     cut_off = ~largest_component(edges, count) | (np.bincount(edges.ravel(), minlength=count) < 3)
     attempt((photo, other) for photo in np.flatnonzero(cut_off).tolist() for other in similar[photo])

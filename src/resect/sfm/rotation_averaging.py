@@ -9,15 +9,17 @@ from resect.optimize.levenberg_marquardt import Options
 from resect.optimize.losses import Cauchy
 from resect.optimize.problem import Problem, residual
 from resect.runtime.arrays import Array
-from resect.runtime.grouping import group_by
+from resect.runtime.grouping import first_of_each, group_by
 from resect.runtime.kernel import kernel
 from resect.runtime.threads import parallel_ranges
+from resect.sfm.discrete_rotations import discrete_rotations
 from resect.sfm.graphs import spanning_forest
 from resect.symbolic.function import Traced
 from resect.symbolic.scalar import Scalar
 from resect.symbolic.values import Vector
 
 _LOOPS_PER_PAIR = 24
+_DISCRETE_PAIRS_PER_PHOTO = 10
 _UNCHECKED = math.radians(10)  # the error assumed of a pair that lies in no loop
 
 
@@ -106,18 +108,39 @@ def rotation_errors(rotations: Array, pairs: Array, relative: Array) -> Array:
     return angles_between(relative @ rotations[pairs[:, 0]], rotations[pairs[:, 1]])
 
 
-def average_rotations(pairs: Array, relative: Array, strengths: Array, count: int) -> Array:
-    """(count, 3, 3) cam_from_world, from second_from_first rotations and the number of matches behind each."""
-    inconsistency = loop_inconsistency(pairs, relative, count)
-    # A rotation's standard error falls with the root of its matches; its loops can only raise the estimate.
-    doubt = np.hypot(inconsistency, math.radians(10) / np.sqrt(strengths))
-    order = np.argsort(doubt, kind="stable")
-    tree = order[spanning_forest(pairs[order], count)[1]]
-    rotations, weights = _along_tree(pairs[tree], relative[tree], count), np.sqrt(np.median(doubt) / doubt)
-    for scale_deg in (5, 1):
-        problem = Problem()
-        unknown = problem.variables(rotations, Rotation3)
-        ends = unknown[pairs[:, 0]], unknown[pairs[:, 1]]
-        problem.add(_relative_rotation_error, *ends, relative, weights, loss=Cauchy(math.radians(scale_deg)))
-        rotations = problem.solve(Options(max_iterations=15, tolerance=1e-3, damping=1e-6))[unknown]
-    return rotations
+class RotationGraph:
+    """second_from_first rotations, and the number of matches behind each. Results are cam_from_world."""
+
+    def __init__(self, pairs: Array, relative: Array, strengths: Array, count: int) -> None:
+        self.pairs, self.relative, self.count = pairs, relative, count
+        # A rotation's standard error falls with the root of its matches; its loops can only raise the estimate.
+        doubt = np.hypot(loop_inconsistency(pairs, relative, count), math.radians(10) / np.sqrt(strengths))
+        self.order, self.weights = np.argsort(doubt, kind="stable"), np.sqrt(np.median(doubt) / doubt)
+        self.tree = self.order[spanning_forest(pairs[self.order], count)[1]]
+
+    def tree_start(self) -> Array:
+        return _along_tree(self.pairs[self.tree], self.relative[self.tree], self.count)
+
+    def discrete_start(self, ups: Array, up_trust: Array, baselines: tuple[Array, Array] | None = None) -> Array:
+        """On the best pairs of each photo; the arguments are those of `discrete_rotations`."""
+        own = np.union1d(self.tree, first_of_each(self.pairs, self.order, self.count, _DISCRETE_PAIRS_PER_PHOTO))
+        weights = np.minimum(self.weights[own] / np.median(self.weights[own]), 2) ** 2
+        return discrete_rotations(
+            self.pairs[own],
+            self.relative[own],
+            weights,
+            ups,
+            up_trust,
+            baselines and (baselines[0][own], baselines[1][own]),
+        )
+
+    def refined(self, rotations: Array) -> Array:
+        for scale_deg in (5, 1):
+            problem = Problem()
+            unknown = problem.variables(rotations, Rotation3)
+            ends = unknown[self.pairs[:, 0]], unknown[self.pairs[:, 1]]
+            problem.add(
+                _relative_rotation_error, *ends, self.relative, self.weights, loss=Cauchy(math.radians(scale_deg))
+            )
+            rotations = problem.solve(Options(max_iterations=15, tolerance=1e-3, damping=1e-6))[unknown]
+        return rotations

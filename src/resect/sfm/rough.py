@@ -10,11 +10,13 @@ from resect.optimize.levenberg_marquardt import Options
 from resect.runtime import progress
 from resect.runtime.arrays import Array, median_per_group, normalized
 from resect.runtime.grouping import group_by
-from resect.sfm.bundle import EVERYTHING, ROUGH, adjust, noise_px
+from resect.sfm.bundle import EVERYTHING, ROUGH, adjust
+from resect.sfm.noise import noise_px
 from resect.sfm.data import Collection, Matches, Reconstruction, Tracks
 from resect.sfm.graphs import largest_component
-from resect.sfm.positions import position_cameras
-from resect.sfm.rotation_averaging import average_rotations, rotation_errors
+from resect.sfm.positions import Rays
+from resect.sfm.rotation_averaging import rotation_errors
+from resect.sfm.starts import discrete_centers, start_rotations
 from resect.sfm.tracks import build_tracks, covering_tracks
 from resect.sfm.triangulation import triangulate, world_rays
 from resect.sfm.view_graph import ViewGraph, agreeing_matches, pixel_units
@@ -57,14 +59,18 @@ def _adjusted(collection: Collection, poses: Array, tracks: Tracks, seed: int) -
     return model
 
 
+def _median_errors(model: Reconstruction) -> Array:
+    """(photos,) infinite for one that observes nothing."""
+    starts, order = group_by(model.photo, len(model.poses))
+    return np.nan_to_num(median_per_group(model.errors_px[order], starts), nan=np.inf)
+
+
 def _with_odd_photos_recalibrated(model: Reconstruction, tracks: Tracks, seed: int) -> Reconstruction:
     """A photo that fits badly may not share the camera that it seems to: let it show another focal length."""
-    collection = model.collection
-    starts, order = group_by(model.photo, len(collection))
-    errors = median_per_group(model.errors_px[order], starts)
+    collection, errors = model.collection, _median_errors(model)
     offered = np.bincount(collection.features.photo[tracks.features], minlength=len(collection))
-    odd = (errors > 1.7 * np.median(model.errors_px)) | (
-        np.diff(starts) < 0.5 * offered * len(model.photo) / offered.sum()
+    odd = (errors > 1.7 * np.median(model.errors_px)) & (offered > 0) | (
+        model.observation_counts < 0.5 * offered * len(model.photo) / offered.sum()
     )
     odd &= np.bincount(collection.camera)[collection.camera] > 1
     for _ in range(2):  # a second time without those that turn out ordinary
@@ -75,21 +81,24 @@ def _with_odd_photos_recalibrated(model: Reconstruction, tracks: Tracks, seed: i
         split = replace(split.expecting(split.cameras, doubted, "guess"), expected_intrinsics=split.expected_intrinsics)
         trial = _adjusted(split, model.poses, tracks, seed)
         change = np.log(trial.collection.focals / collection.focals)
-        confirmed = odd & (np.abs(change - np.median(change)) > 0.02)
+        better = (_median_errors(trial) < 0.7 * errors) | (trial.observation_counts > 1.5 * model.observation_counts)
+        confirmed = odd & better & (np.abs(change - np.median(change)) > 0.01)
         if np.array_equal(confirmed, odd) and len(trial.photo) >= len(model.photo):
             return trial
         odd = confirmed
     return model
 
 
-def rough_model(collection: Collection, matches: Matches, graph: ViewGraph, seed: int) -> Reconstruction:
+def rough_model(
+    collection: Collection, matches: Matches, graph: ViewGraph, discrete: bool, seed: int
+) -> Reconstruction:
     """Of the graph's largest consistent part. Raises NoModel."""
     count = len(collection)
     with progress.stage("rotations"):
         usable = np.flatnonzero(graph.strengths > 0)
         if len(usable) == 0:
             raise NoModel(INCONSISTENT, np.ones(count, bool))
-        rotations = average_rotations(graph.pairs[usable], graph.rotations[usable], graph.strengths[usable], count)
+        rotations = start_rotations(collection, graph[usable], discrete, seed)
         usable = usable[rotation_errors(rotations, graph.pairs[usable], graph.rotations[usable]) < _MAX_ROTATION_ERROR]
         inside = largest_component(graph.pairs[usable], count)
         usable = usable[inside[graph.pairs[usable, 0]]]
@@ -104,8 +113,9 @@ def rough_model(collection: Collection, matches: Matches, graph: ViewGraph, seed
     with progress.stage("positions"):
         if np.mean(graph.planar | ~graph.moved) > 0.7 and _only_turned(collection, poses, tracks):
             raise NoModel(ONLY_TURNED, inside)
-        rays = world_rays(collection, poses, tracks.features)[:, 3:6]
-        poses[:, :, 3] = position_cameras(collection.features.photo[tracks.features], tracks.point, rays, count)
+        directions = world_rays(collection, poses, tracks.features)[:, 3:6]
+        rays = Rays(collection.features.photo[tracks.features], tracks.point, directions, count, len(tracks))
+        poses[:, :, 3] = discrete_centers(collection, graph, rotations, rays, seed)[1] if discrete else rays.centers()
     with progress.stage("rough adjustment"):
         model = _adjusted(collection, poses, tracks, seed)
         if len(model.points) == 0:

@@ -4,10 +4,11 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from resect.fit.epipolar import Match
 from resect.fit.homography import HOMOGRAPHY, planar_motions
 from resect.fit.ransac import Fits
 from resect.fit.relative_pose import RELATIVE_POSE, relative_pose_error
-from resect.geometry.rotations import Pose3, angles_between, nearest_rotations, pose_matrices, rotated
+from resect.geometry.rotations import Pose3, angles_between, nearest_rotations, pose_matrices, rotated, transposed
 from resect.runtime.arrays import Array, group_of_rows, lengths, median_per_group, normalized, rows_of_groups
 from resect.sfm.data import Collection, Matches
 from resect.symbolic.function import Rows, Traced
@@ -32,6 +33,8 @@ class ViewGraph:
     """How many matches agree with the pose; zero where there is none."""
     planar: Array
     """Whether a homography explains the matches as well."""
+    depths: Array
+    """(pairs, 2) the median distance of the matched points from each camera, in baselines."""
 
     def __getitem__(self, chosen: Array) -> "ViewGraph":
         return ViewGraph(*(getattr(self, field.name)[chosen] for field in fields(self)))
@@ -39,6 +42,11 @@ class ViewGraph:
     @property
     def rotations(self) -> Array:
         return self.poses[:, :, :3]
+
+    @property
+    def directions(self) -> Array:
+        """(pairs, 3) from the first camera to the second, in the first."""
+        return -rotated(transposed(self.rotations), self.poses[:, :, 3])
 
     @property
     def moved(self) -> Array:
@@ -79,6 +87,13 @@ def _resolve_planar(
     )
 
 
+@Traced
+def _depths(second_from_first: Pose3, match: Match) -> Vector:
+    """By the law of sines."""
+    a, b, baseline = second_from_first.rotation @ match[:3], match[3:], second_from_first.translation
+    return Vector(b.cross(baseline).norm(), a.cross(baseline).norm()) / (a.cross(b).norm() + 1e-6)
+
+
 def estimate_view_graph(collection: Collection, matches: Matches, seed: int) -> ViewGraph:
     sample = matches.of_pairs(np.arange(len(matches)), _MATCHES_PER_PAIR)
     rays, starts = sample.rays(collection), sample.starts
@@ -91,6 +106,8 @@ def estimate_view_graph(collection: Collection, matches: Matches, seed: int) -> 
     chosen = np.flatnonzero(planar)
     poses[chosen] = _resolve_planar(rays, starts, thresholds, general, flat.models, chosen)
     poses[:, :, 3] = normalized(poses[:, :, 3])
+    depths = _depths.evaluate(Rows(poses, group_of_rows(starts)), rays, compiled=True)
+    depths = np.column_stack([median_per_group(side, starts) for side in depths.T])
 
     # Parallax is what remains when the best rotation alone has explained the matches.
     chosen = np.flatnonzero(flat.counts > _PLANAR_SHARE * np.maximum(general.counts, MIN_MATCHES))
@@ -103,7 +120,7 @@ def estimate_view_graph(collection: Collection, matches: Matches, seed: int) -> 
     poses[chosen[turned]] = pose_matrices(turns[turned], np.zeros((turned.sum(), 3)))
     counts = general.counts * found
     counts[chosen[turned]] = flat.counts[chosen[turned]]
-    return ViewGraph(matches.pairs, poses, counts * matches.sizes / sample.sizes, planar)
+    return ViewGraph(matches.pairs, poses, counts * matches.sizes / sample.sizes, planar, depths)
 
 
 @Traced

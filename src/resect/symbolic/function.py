@@ -3,9 +3,9 @@
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, update_wrapper
-from typing import Annotated, Any, Generic, ParamSpec, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Generic, ParamSpec, Self, TypeVar, get_args, get_origin
 
 import numpy as np
 
@@ -94,6 +94,9 @@ class Rows:
 
     table: Array
     index: Array
+
+    def __getitem__(self, rows: Array | slice) -> Self:
+        return replace(self, index=self.index[rows])
 
 
 class Traced(Generic[Arguments, Result]):

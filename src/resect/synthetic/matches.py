@@ -6,7 +6,7 @@ import numpy as np
 
 from resect.geometry.cameras import Cameras
 from resect.runtime.arrays import Array
-from resect.sfm.data import Collection, Features, FocalSource, Matches
+from resect.sfm.data import Collection, Features, Matches
 from resect.synthetic.shoots import Shoot
 
 
@@ -46,12 +46,7 @@ class Sightings:
         features = Features.joined(keypoints, [np.full((len(own), 3), 128, np.uint8) for own in seen])
         focals = shoot.cameras.focals * rng.normal(1, 0.01, len(shoot.cameras))
         cameras = Cameras.centered(shoot.cameras.models[0], shoot.cameras.sizes, focals)
-        sources: tuple[FocalSource, ...] = tuple("exif" for _ in focals)
-        ids = np.arange(len(seen)) + 1
-        return cls(
-            Collection(tuple(shoot.names), ids, shoot.camera, cameras, cameras.intrinsics, sources, features),
-            seen,
-        )
+        return cls(Collection.of(shoot.names, shoot.camera, cameras, ["exif" for _ in focals], features), seen)
 
     def shared(self, first: int, second: int) -> Array:
         """(n, 2) the features of two photos that show the same points."""

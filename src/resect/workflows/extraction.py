@@ -1,7 +1,7 @@
 """From a folder to a collection: every photo decoded, described, and given a camera."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -9,8 +9,11 @@ import numpy as np
 
 from resect.geometry.cameras import Cameras
 from resect.geometry.model_names import ModelName
+from resect.imaging.edges import straight_edges
 from resect.imaging.sift import PhotoFeatures, Sift
-from resect.io.photos import PhotoInfo, colors_at, read_photo
+from resect.io.exif import Metadata
+from resect.io.photos import colors_at, is_panorama, read_photo
+from resect.io.positions import Geotags
 from resect.runtime import progress
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
@@ -20,13 +23,17 @@ from resect.sfm.data import Collection, Features, FocalSource
 from resect.sfm.view_graph import MIN_MATCHES
 
 _COMMON_SHARE = 0.2
+_FLIGHT_GAP_S = 180.0
 
 
 @dataclass(frozen=True)
 class Extracted:
-    info: PhotoInfo
+    size: tuple[int, int]
+    is_panorama: bool
+    metadata: Metadata
     features: PhotoFeatures
     colors: Array
+    edges: Array
 
 
 def extract_photos(folder: Path, names: Sequence[str]) -> tuple[dict[str, Extracted], dict[str, str]]:
@@ -35,15 +42,18 @@ def extract_photos(folder: Path, names: Sequence[str]) -> tuple[dict[str, Extrac
 
     def extract(name: str) -> Extracted | str:
         try:
-            pixels, info = read_photo(folder / name)
-            features = sift(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY))
+            pixels, metadata = read_photo(folder / name)
+            features = sift(gray := cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY))
         except InputError as error:
             return str(error)
         finally:
             advance()
         if len(features.keypoints) < MIN_MATCHES:
             return "it has almost no detail: it is blank, blurred or tiny"
-        return Extracted(info, features, colors_at(pixels, features.keypoints))
+        colors = colors_at(pixels, features.keypoints)
+        return Extracted(
+            (gray.shape[1], gray.shape[0]), is_panorama(gray), metadata, features, colors, straight_edges(gray)
+        )
 
     own_threads = cv2.getNumThreads()
     cv2.setNumThreads(1)  # each of our threads has a photo of its own
@@ -56,19 +66,49 @@ def extract_photos(folder: Path, names: Sequence[str]) -> tuple[dict[str, Extrac
     return usable, {name: result for name, result in results.items() if isinstance(result, str)}
 
 
-def collect(photos: dict[str, Extracted], model: ModelName) -> Collection:
-    infos = {photo.info.camera_key: photo.info for photo in photos.values()}
-    numbers = {key: number for number, key in enumerate(infos)}
-    focals = np.array([info.focal_px or GUESSED_FOCAL * max(info.size) for info in infos.values()])
-    cameras = Cameras.centered(model, np.array([info.size for info in infos.values()]), focals)
-    sources: tuple[FocalSource, ...] = tuple("exif" if info.focal_px else "guess" for info in infos.values())
+def _labels(keys: Sequence[object]) -> Array:
+    """Equal numbers for equal keys, from zero in order of appearance. NaN equals NaN here."""
+    numbers: dict[str, int] = {}
+    return np.array([numbers.setdefault(repr(key), len(numbers)) for key in keys])
+
+
+def _flights(names: Sequence[str], metadata: Sequence[Metadata]) -> Array:
+    """Photos of one camera in one folder, without a pause between them."""
+    source = _labels([(name.rpartition("/")[0], own.body) for name, own in zip(names, metadata, strict=True)])
+    seconds = np.array([own.seconds for own in metadata])
+    order, flights = np.lexsort((seconds, source)), np.zeros(len(names), int)
+    flights[order[1:]] = np.cumsum((np.diff(source[order]) != 0) | (np.diff(seconds[order]) > _FLIGHT_GAP_S))
+    return flights
+
+
+def collect(by_name: dict[str, Extracted], model: ModelName | None) -> tuple[Collection, Geotags]:
+    """Photos that seem to come from one camera share it."""
+    photos, metadata = list(by_name.values()), [photo.metadata for photo in by_name.values()]
+    camera = _labels([(p.size, p.metadata.body, p.metadata.focal_mm, p.metadata.focal_px) for p in photos])
+    first = np.unique(camera, return_index=True)[1]
+    sizes, stated = np.array([photos[k].size for k in first]), np.array([metadata[k].focal_px for k in first])
+    panoramic = np.bincount(camera, [photo.is_panorama for photo in photos]) > np.bincount(camera) / 2
+    models: list[ModelName] = [model or ("equirectangular" if round_about else "opencv") for round_about in panoramic]
+    cameras = Cameras.centered(models, sizes, np.where(np.isnan(stated), GUESSED_FOCAL * sizes.max(axis=1), stated))
+    sources: list[FocalSource] = [
+        "panorama" if name == "equirectangular" else "exif" if focal > 0 else "guess"
+        for name, focal in zip(models, stated, strict=True)
+    ]
     features = Features.joined(
-        [p.features.keypoints[:, :3] for p in photos.values()], [p.colors for p in photos.values()]
+        [photo.features.keypoints[:, :3] for photo in photos], [photo.colors for photo in photos]
     )
-    camera = np.array([numbers[photo.info.camera_key] for photo in photos.values()])
-    collection = Collection(
-        tuple(photos), np.arange(len(photos)) + 1, camera, cameras, cameras.intrinsics, sources, features
+    collection = Collection.of(list(by_name), camera, cameras, sources, features)
+    cues = replace(
+        collection.cues,
+        flights=_flights(collection.names, metadata),
+        ups=np.array([own.up for own in metadata], float),
+        up_measured=np.array([own.up_measured for own in metadata]),
+        edges=np.stack([photo.edges for photo in photos]),
     )
     # Without EXIF only the size hints at the camera, and a size that few photos have is most likely a coincidence.
-    nameless = np.array([not photo.info.identified for photo in photos.values()])
-    return collection.with_own_cameras(nameless & (np.bincount(camera)[camera] < _COMMON_SHARE * nameless.sum()))
+    nameless = np.array([not (own.body or own.focal_px > 0) for own in metadata])
+    collection = replace(collection, cues=cues).with_own_cameras(
+        nameless & (np.bincount(camera)[camera] < _COMMON_SHARE * nameless.sum())
+    )
+    geodetic = np.array([own.geotag for own in metadata])
+    return collection, Geotags(geodetic, None, geodetic[:, [1, 0, 2]], np.array([own.accuracy for own in metadata]))

@@ -1,5 +1,6 @@
 """A COLMAP database of matches to a model."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +14,9 @@ from resect.runtime.errors import InputError
 from resect.runtime.threads import parallel_map, using_threads
 from resect.sfm.data import Collection
 from resect.sfm.mapper import map_collection
-from resect.workflows.mapping import Job, PathName, Result
+from resect.sfm.start_names import Start, checked_start
+from resect.workflows.georeference import Georeference, PathName, Survey
+from resect.workflows.mapping import Job, Result
 
 
 def _colored(collection: Collection, folder: Path) -> Collection:
@@ -40,6 +43,12 @@ def map_database(
     out: PathName | None = None,
     *,
     photos: PathName | None = None,
+    start: Start = "auto",
+    geotags: PathName | None = None,
+    ignore_geotags: bool = False,
+    gcp: PathName | None = None,
+    check: str | Sequence[str] = (),
+    crs: str | int | None = None,
     threads: int | None = None,
     seed: int = 0,
 ) -> Result:
@@ -49,10 +58,14 @@ def map_database(
     the folder that the database's names refer to, points are coloured; otherwise grey. The rest is as for
     `reconstruct`.
     """
-    job = Job(out, [Path(path) for path in (database, photos) if path is not None])
+    survey, start = Survey.of(geotags, ignore_geotags, gcp, check, crs), checked_start(start)
+    job = Job(out, [Path(path) for path in (database, photos, *survey.files) if path is not None])
     with using_threads(threads), progress.timing() as timings:
         with progress.stage("reading"):
-            collection, matches = read_colmap_database(Path(database))
+            collection, matches, priors = read_colmap_database(Path(database))
+            collection, frame = Georeference(survey, collection.names).attach(collection, priors)
         if photos is not None:
             collection = _colored(collection, Path(photos))
-        return job.finish(map_collection(collection, matches, choose_lenses=False, seed=seed), {}, timings)
+        return job.finish(
+            map_collection(collection, matches, start=start, choose_lenses=False, seed=seed), {}, frame, timings
+        )

@@ -4,10 +4,11 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
+from resect.geometry.map_frames import Origin
+from resect.io import survey_files
 from resect.io.colmap_model import write_colmap_model
 from resect.io.output_folder import OutputFolder
 from resect.io.ply import write_ply
@@ -16,16 +17,18 @@ from resect.runtime.errors import ReconstructionError
 from resect.sfm.data import Reconstruction
 from resect.sfm.mapper import NO_OVERLAP, Mapping
 from resect.sfm.rare_paths import compile_rare_paths
+from resect.workflows.georeference import PathName
 from resect.workflows.report import describe
 
-PathName: TypeAlias = str | PathLike[str]
-_ENTRIES = ("sparse", "points.ply")
+_ENTRIES = ("sparse", "points.ply", *survey_files.NAMES)
 
 
 @dataclass(frozen=True)
 class Result(Reconstruction):
     """The largest model, with what else the job found."""
 
+    origin: Origin | None
+    """Where on Earth (0, 0, 0) is, with x east, y north and z up in metres. None if the model is only upright."""
     others: tuple[Reconstruction, ...]
     """Models of photos that are not connected to it."""
     report: dict[str, Any]
@@ -39,7 +42,9 @@ class Job:
         self._start = time.perf_counter()
         self._output = None if out is None else OutputFolder(Path(out), _ENTRIES, inputs)
 
-    def finish(self, mapping: Mapping, unusable: dict[str, str], timings: progress.Timings) -> Result:
+    def finish(
+        self, mapping: Mapping, unusable: dict[str, str], frame: survey_files.MapFrame | None, timings: progress.Timings
+    ) -> Result:
         models = mapping.models
         if not models:
             reasons = Counter(reason for reason in mapping.left_out.values() if reason != NO_OVERLAP)
@@ -49,20 +54,31 @@ class Job:
                 else NO_OVERLAP.replace("it overlaps no other photo", "no two overlap")
             )
             raise ReconstructionError(f"no model from these {len(mapping.left_out)} photos: {cause}")
+        placed = [component.model for component in mapping.components if component.placement.anchors]
+        if not placed and any(
+            model.collection.control.names and not model.collection.control.is_check.all() for model in models
+        ):
+            raise ReconstructionError(
+                "the control points do not place the model: it takes three, each marked in two or more placed photos"
+            )
+        frame = frame if placed else None
         if timings.compiled:
             with progress.stage("compiling"):
                 compile_rare_paths(models[0])
 
         def write(folder: Path | None) -> dict[str, Any]:
             with progress.stage("writing"):
-                report = describe(models, unusable | mapping.left_out)
+                report = describe(mapping.components, unusable | mapping.left_out, frame)
                 if folder:
                     for index, model in enumerate(models):
                         write_colmap_model(model, folder / "sparse" / str(index))
-                    write_ply(models[0].points, models[0].colors, folder / "points.ply")
+                    write_ply(models[0].points.astype("float32"), models[0].colors, folder / "points.ply")
+                    if frame:
+                        survey_files.write_survey_files(placed, frame, folder)
             seconds = timings.seconds | {"total": time.perf_counter() - self._start}
             return report | {"seconds": {stage: round(value, 3) for stage, value in seconds.items()}}
 
         report = self._output.write(write) if self._output else write(None)
         largest = {field.name: getattr(models[0], field.name) for field in fields(Reconstruction)}
-        return Result(**largest, others=tuple(models[1:]), report=report)
+        origin = frame.origin if frame and report["origin"] else None
+        return Result(**largest, origin=origin, others=tuple(models[1:]), report=report)

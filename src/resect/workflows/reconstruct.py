@@ -1,5 +1,6 @@
 """The main job: a folder of photos to a model."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from resect.geometry.cameras import checked_model
@@ -10,8 +11,10 @@ from resect.runtime.errors import InputError
 from resect.runtime.threads import using_threads
 from resect.sfm.mapper import map_collection
 from resect.sfm.pairs import match_collection
+from resect.sfm.start_names import Start, checked_start
 from resect.workflows.extraction import collect, extract_photos
-from resect.workflows.mapping import Job, PathName, Result
+from resect.workflows.georeference import Georeference, PathName, Survey
+from resect.workflows.mapping import Job, Result
 
 
 def _require_two(count: int, folder: Path, unusable: dict[str, str]) -> None:
@@ -28,6 +31,12 @@ def reconstruct(
     out: PathName | None = None,
     *,
     camera_model: ModelName | None = None,
+    start: Start = "auto",
+    geotags: PathName | None = None,
+    ignore_geotags: bool = False,
+    gcp: PathName | None = None,
+    check: str | Sequence[str] = (),
+    crs: str | int | None = None,
     threads: int | None = None,
     seed: int = 0,
 ) -> Result:
@@ -36,22 +45,29 @@ def reconstruct(
     Args:
         photos: The folder.
         out: A folder for sparse/0, points.ply and report.json. Without it nothing is written.
-        camera_model: For every camera. By default "opencv", or "fisheye" where that fits clearly better.
+        camera_model: For every camera. By default "opencv", unless the photos show a fisheye or a panorama.
+        start: "continuous", "discrete", or "auto", which adds the second only if the first looks doubtful.
+        geotags: A CSV table or OpenDroneMap geo.txt to use in place of the photos' own geotags.
+        ignore_geotags: Use none.
+        gcp: An OpenDroneMap gcp_list.txt of ground control points.
+        check: The names of control points to hold out and measure the error with.
+        crs: The coordinate system of the camera table and its point cloud. By default the control points', or UTM.
         threads: Every core by default. The result does not depend on it.
         seed: For random sampling. The same seed gives the same model.
 
     Raises:
         ResectError: With the cause and the remedy, if the input gives no model.
     """
-    folder, model = Path(photos), checked_model(camera_model or "opencv")
+    folder, model, start = Path(photos), camera_model and checked_model(camera_model), checked_start(start)
     names = find_photos(folder)
     _require_two(len(names), folder, {})
-    job = Job(out, [folder])
+    survey = Survey.of(geotags, ignore_geotags, gcp, check, crs)
+    job, georeference = Job(out, [folder, *survey.files]), Georeference(survey, names)
     with using_threads(threads), progress.timing() as timings:
         usable, unusable = extract_photos(folder, names)
         _require_two(len(usable), folder, unusable)
-        collection = collect(usable, model)
+        collection, frame = georeference.attach(*collect(usable, model))
         matches = match_collection(collection, [photo.features for photo in usable.values()], seed)
         del usable  # the descriptors are the largest thing in memory
-        mapping = map_collection(collection, matches, choose_lenses=camera_model is None, seed=seed)
-        return job.finish(mapping, unusable, timings)
+        mapping = map_collection(collection, matches, start=start, choose_lenses=camera_model is None, seed=seed)
+        return job.finish(mapping, unusable, frame, timings)

@@ -1,0 +1,94 @@
+"""Text tables as people save them: any common separator, decimal commas, titles, comments and empty rows."""
+
+import csv
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from resect.runtime.errors import InputError
+
+_MAX_BYTES = 200_000_000
+_MISSING = ("", "nan", "na", "n/a", "null", "none", "-")
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+
+
+@dataclass(frozen=True)
+class Row:
+    path: Path
+    line: int
+    text: str
+    cells: tuple[str, ...]
+
+    def error(self, problem: str) -> InputError:
+        return InputError(f"{self.path}, line {self.line}: {problem}")
+
+    def cell(self, column: int | None) -> str:
+        return self.cells[column] if column is not None and column < len(self.cells) else ""
+
+    def is_number(self, column: int) -> bool:
+        return _NUMBER.fullmatch(self.cell(column).replace("−", "-")) is not None
+
+    def number(self, column: int | None, meaning: str, *, required: bool = True) -> float:
+        """NaN for an empty cell that is not required."""
+        cell = self.cell(column)
+        if not required and cell.lower() in _MISSING:
+            return math.nan
+        if (
+            column is not None
+            and self.is_number(column)
+            and math.isfinite(number := float(cell.replace(",", ".").replace("−", "-")))
+        ):
+            return number
+        raise self.error(f"the {meaning} must be a plain decimal number, not {cell[:40]!r}")
+
+
+def _split(line: str, separator: str) -> tuple[str, ...]:
+    line = line.replace("\t", " ").replace("\xa0", " ").strip() if separator == " " else line
+    return tuple(cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
+
+
+def read_rows(path: Path) -> list[Row]:
+    """The rows that hold anything. The separator is the one that finds most numbers."""
+    try:
+        if path.stat().st_size > _MAX_BYTES:
+            raise InputError(f"{path} is larger than the {_MAX_BYTES // 10**6} MB that a table may be")
+        lines = path.read_text("utf-8-sig").split("\n")
+
+        def rows(separator: str, stop: int | None = None) -> list[Row]:
+            found = (
+                Row(path, number, line.strip(), _split(line, separator)) for number, line in enumerate(lines[:stop], 1)
+            )
+            return [row for row in found if any(row.cells)]
+
+        def numbers(separator: str) -> int:
+            return sum(row.is_number(column) for row in rows(separator, 200) for column in range(len(row.cells)))
+
+        # A comma also cuts decimals in two, so it needs a clear lead.
+        return rows(
+            max(
+                ("\t", ";", "|", " ", ","), key=lambda separator: numbers(separator) * (0.49 if separator == "," else 1)
+            )
+        )
+    except (UnicodeError, csv.Error):
+        raise InputError(f"{path} is not a text table in UTF-8; save it as one") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}") from None
+
+
+def find_header(
+    rows: Sequence[Row], names: Mapping[str, Sequence[str]], required: Sequence[str]
+) -> tuple[int, dict[str, int]] | None:
+    """The first row that names every required column, and each named column's place.
+
+    `names` lists a column's spellings, best first, in lower case, without punctuation or units in brackets.
+    """
+    for index, row in enumerate(rows[:50]):
+        words = [re.sub(r"\(.*\)|\[.*\]|[\W_]", "", cell.lower()) for cell in row.cells]
+        found = {key: next((word for word in spellings if word in words), None) for key, spellings in names.items()}
+        if all(found[key] for key in required):
+            if twice := [word for word in found.values() if word and words.count(word) > 1]:
+                raise row.error(f"two columns are called {twice[0]}")
+            return index, {key: words.index(word) for key, word in found.items() if word}
+    return None

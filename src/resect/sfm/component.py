@@ -1,0 +1,127 @@
+"""The model of one connected group of photos: which start to trust, and the way from there to the map."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from resect.optimize.levenberg_marquardt import Options
+from resect.runtime import progress
+from resect.sfm.bundle import EVERYTHING, adjust
+from resect.sfm.noise import noise_px
+from resect.sfm.completion import complete, matches_that_agree
+from resect.sfm.data import Collection, Matches, Reconstruction
+from resect.sfm.geotag_pairs import too_far_apart
+from resect.sfm.placement import Placement, place
+from resect.sfm.rough import ONLY_TURNED, TOO_FEW_POINTS, NoModel, rough_model
+from resect.sfm.start_names import Start
+from resect.sfm.view_graph import ViewGraph, estimate_view_graph
+
+_LEAST_POINTS = 40
+_RECALIBRATIONS = 2
+_LEAST_MATCH_AGREEMENT, _LEAST_TAG_AGREEMENT = 0.75, 0.7
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A rough model, and how well the evidence bears it out."""
+
+    start: Start
+    model: Reconstruction
+    placement: Placement
+    agreement: float
+    """The share of a photo's matches that fit it, on average."""
+
+    @property
+    def doubt(self) -> str | None:
+        if self.agreement < _LEAST_MATCH_AGREEMENT:
+            return f"fitted only {self.agreement:.0%} of the matches"
+        if self.placement.tag_agreement < _LEAST_TAG_AGREEMENT:
+            return f"fitted only {self.placement.tag_agreement:.0%} of the geotags"
+        return None
+
+    def beats(self, other: "Attempt") -> bool:
+        """Geotags come first: a model folded along look-alike pairs fits more matches than the true one."""
+        lead = self.placement.tag_agreement - other.placement.tag_agreement
+        return lead > 0 if abs(lead) > 0.1 else self.agreement > other.agreement
+
+
+@dataclass(frozen=True)
+class Component:
+    model: Reconstruction
+    placement: Placement
+    start: Start
+    why_that_start: str
+    vetoed_pairs: int
+
+
+def _calibration_moved(before: Collection, after: Collection) -> bool:
+    """Whether rays have turned by so much that the pairs' poses are worth estimating again."""
+    sample = np.arange(0, len(before.features.photo), max(1, len(before.features.photo) // 2000))
+    turned = np.linalg.norm(before.bearings(sample) - after.bearings(sample), axis=1)
+    return bool(np.quantile(turned, 0.75) > math.radians(3))
+
+
+def _view_graph(collection: Collection, matches: Matches, seed: int) -> ViewGraph:
+    with progress.stage("relative poses"):
+        return estimate_view_graph(collection, matches, seed)
+
+
+def _attempt(collection: Collection, matches: Matches, graph: ViewGraph, start: Start, seed: int) -> Attempt:
+    model = rough_model(collection, matches, graph, start == "discrete", seed)
+    for _ in range(_RECALIBRATIONS):
+        if _calibration_moved(collection, model.collection):
+            collection = model.collection
+            model = rough_model(collection, matches, _view_graph(collection, matches, seed), start == "discrete", seed)
+    with progress.stage("placement"):
+        model, placement = place(model, None, seed)
+        sample, seen = matches.of_pairs(np.arange(len(matches)), 16), model.observation_counts > 0
+        shares = matches_that_agree(model, sample, 4.0).sizes / sample.sizes * seen[matches.pairs].all(axis=1)
+        offered, kept = (
+            np.bincount(matches.pairs.ravel(), np.repeat(own, 2)) for own in (matches.sizes, shares * matches.sizes)
+        )
+        return Attempt(start, model, placement, float(np.mean(kept[offered > 0] / offered[offered > 0])))
+
+
+def _best_attempt(
+    collection: Collection, matches: Matches, graph: ViewGraph, start: Start, seed: int
+) -> tuple[Attempt, str]:
+    if start != "auto":
+        return _attempt(collection, matches, graph, start, seed), "it was asked for"
+    try:
+        first = _attempt(collection, matches, graph, "continuous", seed)
+    except NoModel as failure:
+        if failure.reason == ONLY_TURNED:
+            raise
+        return _attempt(collection, matches, graph, "discrete", seed), "the continuous start gave no model"
+    if first.doubt is None:
+        return first, f"it fitted {first.agreement:.0%} of the matches, so no second start was needed"
+    try:
+        second = _attempt(collection, matches, graph, "discrete", seed)
+    except NoModel:
+        return first, f"it {first.doubt}, but the discrete start gave no model"
+    if second.beats(first):
+        return second, f"the continuous start {first.doubt}, and this one did better"
+    return first, f"it {first.doubt}, but the discrete start did no better"
+
+
+def reconstruct_component(collection: Collection, matches: Matches, start: Start, seed: int) -> Component:
+    """Raises NoModel."""
+    graph = _view_graph(collection, matches, seed)
+    plausible = np.flatnonzero(~too_far_apart(graph, collection.cues.geotags))
+    vetoed = len(matches) - len(plausible)
+    if vetoed:
+        matches, graph = matches.of_pairs(plausible), graph[plausible]
+    attempt, why = _best_attempt(collection, matches, graph, start, seed)
+    model, placement = attempt.model, attempt.placement
+    with progress.stage("placement"):
+        # Once the anchors have straightened the model, their noise and the wrong ones show more clearly.
+        for _ in range(3 if collection.control.names else 1):
+            if anchors := placement.anchors:
+                model = adjust(model, EVERYTHING, noise_px(model), Options(15, tolerance=1e-4, damping=1e-7), anchors)
+                model, placement = place(model, anchors, seed)
+    model = complete(model, matches, placement.anchors, seed)
+    if len(model.points) < _LEAST_POINTS:
+        raise NoModel(TOO_FEW_POINTS, attempt.model.observation_counts > 0)
+    with progress.stage("placement"):
+        return Component(*place(model, placement.anchors, seed), attempt.start, why, vetoed)

@@ -1,0 +1,57 @@
+"""What ties photos to the world, apart from their matches. Positions are east, north and up in metres."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from resect.imaging.edges import EDGES_PER_PHOTO
+from resect.runtime.arrays import Array
+
+
+@dataclass(frozen=True)
+class Cues:
+    """One row for each photo."""
+
+    geotags: Array
+    """(n, 3); NaN where there is none, or no altitude."""
+    accuracies: Array
+    """(n, 2) stated horizontal and vertical standard deviations, or NaN."""
+    flights: Array
+    """(n,) equal for photos whose geotags are likely to share an offset."""
+    ups: Array
+    """(n, 3) the world's up in the camera: as a gimbal measured it, or else as if the photo were held level."""
+    up_measured: Array
+    edges: Array
+    """(n, edges, 2, 2) as `imaging.edges` finds them."""
+
+    @classmethod
+    def none(cls, count: int) -> "Cues":
+        edges = np.broadcast_to(np.float32("nan"), (count, EDGES_PER_PHOTO, 2, 2))
+        ups, flights = np.tile([0.0, -1.0, 0.0], (count, 1)), np.zeros(count, int)
+        return cls(np.full((count, 3), np.nan), np.full((count, 2), np.nan), flights, ups, np.zeros(count, bool), edges)
+
+    def __getitem__(self, photos: Array) -> "Cues":
+        return Cues(*(getattr(self, field.name)[photos] for field in fields(self)))
+
+    @property
+    def tagged(self) -> Array:
+        return np.isfinite(self.geotags[:, 0])
+
+
+@dataclass(frozen=True)
+class Control:
+    """Surveyed points, and their marks in photos."""
+
+    names: tuple[str, ...]
+    positions: Array
+    """(points, 3); the height may be NaN."""
+    is_check: Array
+    """(points,) held out, to measure the error with."""
+    mark_points: Array
+    """(marks,) ascending."""
+    mark_photo_ids: Array
+    mark_pixels: Array
+
+    @classmethod
+    def none(cls) -> "Control":
+        return cls((), np.empty((0, 3)), np.empty(0, bool), np.empty(0, int), np.empty(0, int), np.empty((0, 2)))

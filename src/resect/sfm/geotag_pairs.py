@@ -1,0 +1,40 @@
+"""What geotags say of pairs: which to try, and which only look alike."""
+
+import numpy as np
+
+from resect.runtime.arrays import Array, lengths, median_per_group
+from resect.runtime.grouping import group_by
+from resect.sfm.view_graph import ViewGraph
+
+ASSUMED_NOISE_M = 5.0
+"""Of a geotag, until a model has measured it."""
+
+
+def nearest_by_geotag(geotags: Array, count: int) -> list[tuple[int, int]]:
+    """Each tagged photo with its nearest others."""
+    tagged = np.flatnonzero(np.isfinite(geotags[:, 0]))
+    places, pairs = geotags[tagged, :2], []
+    for first in range(0, len(tagged), 256):
+        distances = lengths(places[first : first + 256, None] - places)
+        np.fill_diagonal(distances[:, first:], np.inf)
+        nearest = tagged[np.argsort(distances, axis=1, kind="stable")[:, : min(count, len(tagged) - 1)]]
+        pairs += [
+            (photo, other)
+            for photo, row in zip(tagged[first:].tolist(), nearest.tolist(), strict=False)
+            for other in row
+        ]
+    return pairs
+
+
+def too_far_apart(graph: ViewGraph, geotags: Array) -> Array:
+    """(pairs,) whether two photos' tags are further apart than they can be, if both see the same thing.
+
+    A pair's depths are known in baselines, and its baseline from the tags. So each photo has a typical depth in
+    metres, and by the triangle inequality no true pair is longer than its photos' two. A wrong tag lengthens all its
+    pairs and so its depth: it vetoes nothing.
+    """
+    distances = lengths(geotags[graph.pairs[:, 0], :2] - geotags[graph.pairs[:, 1], :2])
+    known = np.flatnonzero(np.isfinite(distances) & (graph.strengths > 0) & graph.moved)
+    starts, order = group_by(graph.pairs[known].ravel(), len(geotags))
+    depths = median_per_group((graph.depths[known] * distances[known, None]).ravel()[order], starts, quantile=0.3)
+    return distances > 1.5 * depths[graph.pairs].sum(axis=1) + 3 * ASSUMED_NOISE_M
