@@ -5,7 +5,8 @@ from contextlib import closing
 import numpy as np
 import pycolmap
 import pytest
-from helpers import cameras_of, errors_of, write_database
+from helpers import cameras_of, errors_of
+from peers import write_database
 from PIL import Image
 from PIL.ExifTags import IFD, Base
 
@@ -34,7 +35,7 @@ def test_focal_length_from_exif(tmp_path, tags, focal):
     exif = Image.Exif()
     exif.get_ifd(IFD.Exif).update(tags)
     Image.new("RGB", (400, 300)).save(tmp_path / "a.jpg", exif=exif)
-    assert read_photo(tmp_path / "a.jpg")[1].focal_px == (focal and pytest.approx(focal))
+    assert read_photo(tmp_path / "a.jpg")[1].focal_px == pytest.approx(focal or np.nan, nan_ok=True)
 
 
 def test_deep_gray_and_alpha_photos_become_rgb(tmp_path):

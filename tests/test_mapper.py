@@ -6,10 +6,11 @@ from helpers import cameras_of, errors_of
 from scipy.spatial.transform import Rotation
 
 from resect.geometry.rotations import angles_between, nearest_rotations
+from resect.sfm import average_rotations
 from resect.sfm.completion import complete
 from resect.sfm.data import Features, Matches, Reconstruction
 from resect.sfm.mapper import map_collection
-from resect.sfm.rotation_averaging import average_rotations, loop_inconsistency
+from resect.sfm.rotation_averaging import loop_inconsistency
 from resect.sfm.tracks import build_tracks
 from resect.sfm.triangulation import triangulate
 from resect.sfm.view_graph import estimate_view_graph
@@ -40,8 +41,9 @@ def only_model(collection, matches):
     return mapping.models[0]
 
 
+@pytest.mark.parametrize("start", ["continuous", "discrete"])
 @pytest.mark.parametrize("seed", range(3))
-def test_rotations_survive_a_third_of_wrong_pairs(seed):
+def test_rotations_survive_a_third_of_wrong_pairs(seed, start):
     rng = np.random.default_rng(seed)
     truth, pairs = Rotation.random(60, rng), np.transpose(np.triu_indices(60, 1))
     pairs = pairs[rng.random(len(pairs)) < 0.4]
@@ -52,7 +54,7 @@ def test_rotations_survive_a_third_of_wrong_pairs(seed):
     )
     relative[wrong] = Rotation.random(wrong.sum(), rng).as_matrix()
     assert np.mean((loop_inconsistency(pairs, relative, 60) > 0.1) == wrong) > 0.97
-    found = average_rotations(pairs, relative, np.full(len(pairs), 100), 60)
+    found = average_rotations(pairs, relative, start=start)
     gauge = nearest_rotations(np.sum(found.swapaxes(1, 2) @ truth.as_matrix(), axis=0))
     assert np.degrees(angles_between(found @ gauge, truth.as_matrix())).max() < 0.5
 
@@ -140,7 +142,9 @@ def test_misplaced_and_missing_cameras_are_registered_again():
     good = triangulate(collection, shoot.poses, build_tracks(collection.features, matches), 4.0, 0)
     poses = shoot.poses.copy()
     poses[[2, 5], :, 3] += 2
-    model = complete(Reconstruction(collection, poses, good.points, good.tracks).where(good.photo != 5), matches, 0)
+    model = complete(
+        Reconstruction(collection, poses, good.points, good.tracks).where(good.photo != 5), matches, None, 0
+    )
     assert model.observation_counts.min() > 500
     assert errors_of(model, shoot).positions.max() < 0.02
 

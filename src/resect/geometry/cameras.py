@@ -163,10 +163,15 @@ class Cameras:
         """Unit rays (n, 3) of pixels (n, 2), each in its camera (n,)."""
         return self.through_lenses(lambda lens: lens.unproject, Rows(self.intrinsics, camera), pixels)
 
-    def through_lenses(self, function: Callable[[Lens], Traced[..., Vector]], intrinsics: Rows, *others: Rows | Array) -> Array:
+    def through_lenses(
+        self, function: Callable[[Lens], Traced[..., Vector]], intrinsics: Rows, *others: Rows | Array
+    ) -> Array:
         """Evaluate each row with its camera's lens."""
         groups = self.by_lens(intrinsics.index)
-        found = [function(lens).evaluate(*(given[rows] for given in (intrinsics, *others)), compiled=True) for lens, rows in groups]
+        found = [
+            function(lens).evaluate(*(given[rows] for given in (intrinsics, *others)), compiled=True)
+            for lens, rows in groups
+        ]
         if len(found) == 1:
             return found[0]
         return np.concatenate(found)[np.argsort(np.r_[tuple(rows for _, rows in groups)])]

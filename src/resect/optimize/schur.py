@@ -34,8 +34,10 @@ class SchurObjective:
         self._coupling = aligned_empty(len(structure.links[1]), inner, size)
         self._reduced = BlockMatrix(structure.pattern, aligned_empty(len(structure.pattern.columns), size, size))
         self._cholesky = None if linear_solver == "cg" else Cholesky(structure.pattern, size)
+        blocks = len(structure.pattern.columns)
         # A block product takes about as long as one block of a matrix–vector product, which waits for memory.
-        budget = max(2e6, 300 * len(structure.pattern.columns))
+        # Conjugate gradients need hundreds of those after an elimination, but tens on a graph that fills in.
+        budget = max(2e6, 300 * blocks) if structure.eliminated else max(1e4, 30 * blocks)
         if linear_solver == "auto" and self._cholesky and self._cholesky.block_products > budget:
             self._cholesky = None
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from resect.geometry.rotations import Pose3
 from resect.optimize.batches import VariableRows, Variables
-from resect.optimize.losses import Cauchy
+from resect.optimize.losses import Cauchy, Huber
 from resect.optimize.problem import Problem, residual
 from resect.runtime.arrays import Array
 from resect.sfm.control import Sighted
@@ -38,10 +38,12 @@ def _tilt(pose: Pose3, bias: Vector3, up: Vector3, weight: Scalar) -> Vector:
     return (pose.rotation @ (up + bias))[:2] * weight
 
 
-def hold_upright(problem: Problem, poses: VariableRows, ups: Array, weight: float, scale: float, bias_weight: float = 1e6) -> None:
+def hold_upright(
+    problem: Problem, poses: VariableRows, ups: Array, weight: float, scale: float, bias_weight: float = 1e6
+) -> None:
     """Draw a direction of each pose's frame towards the world's z. All may be off by one bias, which has a prior."""
     bias = add_offsets(problem, np.zeros((1, 3)), np.full(3, bias_weight), scale)
-    problem.add(_tilt, poses, bias[np.zeros_like(poses.index)], ups, weight * scale, loss=Cauchy(ROBUST_BEYOND * scale))
+    problem.add(_tilt, poses, bias[np.zeros_like(poses.index)], ups, weight * scale, loss=Huber(ROBUST_BEYOND * scale))
 
 
 def add_offsets(problem: Problem, offsets: Array, weights: Array, scale: float = 1.0) -> Variables:

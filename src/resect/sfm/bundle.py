@@ -55,7 +55,8 @@ def _prior_deviations(collection: Collection) -> Array:
 
 
 def _add_anchors(
-    problem: Problem, model: Reconstruction, anchors: Anchors, poses: Variables, points: Variables, weight: float) -> None:
+    problem: Problem, model: Reconstruction, anchors: Anchors, poses: Variables, points: Variables, weight: float
+) -> None:
     collection, counts = model.collection, model.observation_counts
     tagged = np.flatnonzero(anchors.tag_weights.any(axis=1) & (counts > 0))
     offsets = add_offsets(problem, anchors.offsets, anchors.offset_weights, weight)
@@ -68,7 +69,9 @@ def _add_anchors(
     problem.add(position_prior, points[len(model.points) + used], *surveyed, loss=Huber(ROBUST_BEYOND * weight))
     # Anchors along one line would let the model roll about it. A gimbal's readings also keep it from bending.
     if len(measured := np.flatnonzero(collection.cues.up_measured & (counts > 0))):
-        hold_upright(problem, poses[measured], collection.cues.ups[measured], 1 / _GIMBAL_NOISE, weight, 1 / _GIMBAL_BIAS)
+        hold_upright(
+            problem, poses[measured], collection.cues.ups[measured], 1 / _GIMBAL_NOISE, weight, 1 / _GIMBAL_BIAS
+        )
     else:
         best = np.argmax(counts, keepdims=True)
         hold_upright(problem, poses[best], model.rotations[best, :, 2], anchors.up_weight, weight)
@@ -106,7 +109,12 @@ def adjust(
     seen = collection.features.keypoints.take(model.tracks.features, axis=0)
     seen[:, 2] = 1 / noise
     observe(model.photo, model.tracks.point, seen, _LOSS)
-    problem.add(_intrinsics_prior, intrinsics, collection.expected_intrinsics, prior_weight(model) / _prior_deviations(collection))
+    problem.add(
+        _intrinsics_prior,
+        intrinsics,
+        collection.expected_intrinsics,
+        prior_weight(model) / _prior_deviations(collection),
+    )
     if anchors:
         weight = anchor_weight(model, noise)
         _add_anchors(problem, model, anchors, poses, points, weight)

@@ -10,8 +10,8 @@ from resect.runtime import progress
 from resect.runtime.arrays import Array
 from resect.sfm.anchors import Anchors
 from resect.sfm.bundle import EVERYTHING, adjust
-from resect.sfm.noise import noise_px
 from resect.sfm.data import Matches, Reconstruction
+from resect.sfm.noise import noise_px
 from resect.sfm.registration import resect_photos, supported
 from resect.sfm.tracks import build_tracks, covering_tracks
 from resect.sfm.triangulation import triangulate, well_seen

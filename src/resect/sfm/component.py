@@ -8,10 +8,10 @@ import numpy as np
 from resect.optimize.levenberg_marquardt import Options
 from resect.runtime import progress
 from resect.sfm.bundle import EVERYTHING, adjust
-from resect.sfm.noise import noise_px
 from resect.sfm.completion import complete, matches_that_agree
 from resect.sfm.data import Collection, Matches, Reconstruction
-from resect.sfm.geotag_pairs import too_far_apart
+from resect.sfm.geotag_pairs import ASSUMED_NOISE_M, too_far_apart
+from resect.sfm.noise import noise_px
 from resect.sfm.placement import Placement, place
 from resect.sfm.rough import ONLY_TURNED, TOO_FEW_POINTS, NoModel, rough_model
 from resect.sfm.start_names import Start
@@ -19,7 +19,7 @@ from resect.sfm.view_graph import ViewGraph, estimate_view_graph
 
 _LEAST_POINTS = 40
 _RECALIBRATIONS = 2
-_LEAST_MATCH_AGREEMENT, _LEAST_TAG_AGREEMENT = 0.75, 0.7
+_LEAST_AGREEMENT, _FAR_FROM_TAG_M = 0.75, 3 * ASSUMED_NOISE_M
 
 
 @dataclass(frozen=True)
@@ -34,16 +34,19 @@ class Attempt:
 
     @property
     def doubt(self) -> str | None:
-        if self.agreement < _LEAST_MATCH_AGREEMENT:
+        if self.agreement < _LEAST_AGREEMENT:
             return f"fitted only {self.agreement:.0%} of the matches"
-        if self.placement.tag_agreement < _LEAST_TAG_AGREEMENT:
-            return f"fitted only {self.placement.tag_agreement:.0%} of the geotags"
+        misses = self.placement.tag_misses[np.isfinite(self.placement.tag_misses)]
+        if len(misses) and (far := np.mean(misses > _FAR_FROM_TAG_M)) > 0.3:
+            return f"missed {far:.0%} of the geotags by over {_FAR_FROM_TAG_M:.0f} m"
         return None
 
     def beats(self, other: "Attempt") -> bool:
         """Geotags come first: a model folded along look-alike pairs fits more matches than the true one."""
-        lead = self.placement.tag_agreement - other.placement.tag_agreement
-        return lead > 0 if abs(lead) > 0.1 else self.agreement > other.agreement
+        ours, theirs = self.placement.tag_misses, other.placement.tag_misses
+        lead = np.sum(theirs > 2 * ours + _FAR_FROM_TAG_M) - np.sum(ours > 2 * theirs + _FAR_FROM_TAG_M)
+        decisive = abs(lead) > max(1, 0.03 * np.isfinite(ours + theirs).sum())
+        return bool(lead > 0 if decisive else self.agreement > other.agreement)
 
 
 @dataclass(frozen=True)

@@ -237,7 +237,10 @@ class Reconstruction:
         """(observations, 2) projection less keypoint; infinite behind the camera."""
         cameras, camera = self.collection.cameras, self.collection.camera[self.photo]
         return cameras.through_lenses(
-            _residual, Rows(cameras.intrinsics, camera), Rows(self.poses, self.photo), Rows(self.points, self.tracks.point),
+            _residual,
+            Rows(cameras.intrinsics, camera),
+            Rows(self.poses, self.photo),
+            Rows(self.points, self.tracks.point),
             Rows(self.collection.features.keypoints, self.tracks.features),
         )
 

@@ -27,8 +27,13 @@ def find_flights(cues: Cues, residuals: Array) -> Array:
             sharpness = np.where(jumps > limit, np.minimum(jumps, steps[window - 1 : len(photos) - window]), 0)
             while sharpness.max() > limit:
                 cut = int(np.argmax(sharpness))
-                before, after = (np.median(side[: 4 * window], axis=0) for side in (own[cut + window - 1 :: -1], own[cut + window :]))
-                cuts[cut + window], sharpness[max(0, cut - window + 1) : cut + window] = lengths(after - before) > limit, 0
+                before, after = (
+                    np.median(side[: 4 * window], axis=0) for side in (own[cut + window - 1 :: -1], own[cut + window :])
+                )
+                cuts[cut + window], sharpness[max(0, cut - window + 1) : cut + window] = (
+                    lengths(after - before) > limit,
+                    0,
+                )
         flights[photos] = flights.max() + 1 + np.cumsum(cuts)
     return np.unique(flights, return_inverse=True)[1]
 

@@ -26,6 +26,26 @@ def nearest_by_geotag(geotags: Array, count: int) -> list[tuple[int, int]]:
     return pairs
 
 
+def _distances(graph: ViewGraph, geotags: Array) -> Array:
+    return lengths(geotags[graph.pairs[:, 0], :2] - geotags[graph.pairs[:, 1], :2])
+
+
+def _typical(pairs: Array, values: Array, count: int) -> Array:
+    """(photos,) of values (pairs, 2) for each pair's two photos. Low, since most of a photo's pairs may be wrong."""
+    starts, order = group_by(pairs.ravel(), count)
+    return median_per_group(values.ravel()[order], starts, quantile=0.25)
+
+
+def suspicion(graph: ViewGraph, geotags: Array) -> Array:
+    """(pairs,) one for a pair whose tags are about as close as those of its photos' other pairs, and more if not."""
+    distances = _distances(graph, geotags)
+    known = np.isfinite(distances)
+    usual = _typical(graph.pairs[known], np.column_stack([distances, distances])[known], len(geotags))[graph.pairs].max(
+        axis=1
+    )
+    return np.minimum(np.fmax(1, distances / (1.5 * usual + ASSUMED_NOISE_M)), 2) ** 8
+
+
 def too_far_apart(graph: ViewGraph, geotags: Array) -> Array:
     """(pairs,) whether two photos' tags are further apart than they can be, if both see the same thing.
 
@@ -33,8 +53,7 @@ def too_far_apart(graph: ViewGraph, geotags: Array) -> Array:
     metres, and by the triangle inequality no true pair is longer than its photos' two. A wrong tag lengthens all its
     pairs and so its depth: it vetoes nothing.
     """
-    distances = lengths(geotags[graph.pairs[:, 0], :2] - geotags[graph.pairs[:, 1], :2])
-    known = np.flatnonzero(np.isfinite(distances) & (graph.strengths > 0) & graph.moved)
-    starts, order = group_by(graph.pairs[known].ravel(), len(geotags))
-    depths = median_per_group((graph.depths[known] * distances[known, None]).ravel()[order], starts, quantile=0.3)
+    distances = _distances(graph, geotags)
+    known = np.isfinite(distances) & (graph.strengths > 0) & graph.moved
+    depths = _typical(graph.pairs[known], graph.depths[known] * distances[known, None], len(geotags))
     return distances > 1.5 * depths[graph.pairs].sum(axis=1) + 3 * ASSUMED_NOISE_M

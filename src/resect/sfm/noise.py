@@ -46,7 +46,10 @@ def anchor_weight(model: Reconstruction, noise: Array) -> float:
     stride, collection = 1 + len(noise) // 100_000, model.collection
     photo, errors = model.photo[::stride], np.nan_to_num(model.residuals_px[::stride] / noise[::stride, None], posinf=0)
     errors /= np.sqrt(1 + np.einsum("ij,ij->i", errors, errors) / 4)[:, None]  # as the robust loss counts them
-    places = collection.features.keypoints[model.tracks.features[::stride], :2] / collection.cameras.sizes[collection.camera[photo]]
+    places = (
+        collection.features.keypoints[model.tracks.features[::stride], :2]
+        / collection.cameras.sizes[collection.camera[photo]]
+    )
     cell = photo * _CELLS**2 + np.clip(places * _CELLS, 0, _CELLS - 1).astype(int) @ [1, _CELLS]
     effect = sum(np.sum(np.bincount(cell, axis) ** 2) for axis in errors.T) / max(np.sum(errors**2), 1e-300)
     return float(1 + _ABSORBED * stride * max(effect - 1, 0)) ** 0.5

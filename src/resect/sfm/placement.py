@@ -17,7 +17,7 @@ from resect.sfm.control import Sighted, consistent_control, sight_control
 from resect.sfm.data import Reconstruction
 from resect.sfm.geotag_errors import find_flights, geotag_weights
 from resect.sfm.positions import position_prior
-from resect.sfm.upright import Up, leveling, turns_about_z, up_candidates
+from resect.sfm.upright import Up, across_cameras, leveling, turns_about_z, up_candidates
 from resect.symbolic.scalar import Scalar, exp
 from resect.symbolic.values import Vector, Vector3
 
@@ -119,17 +119,16 @@ class Placement:
     """None if the model is not on the map."""
     note: str
     """What fixes its frame, or why nothing does."""
-    tag_agreement: float = math.nan
-    """The share of its photos' geotags that it agrees with, if they are spread widely enough to tell."""
+    tag_misses: Array
+    """(photos,) how far each camera lies from its geotag on the ground, at the best fit; NaN if it has none."""
 
     def of_photos(self, photos: Array) -> "Placement":
-        if not (old := self.anchors):
-            return self
-        control = replace(old.control, photo=np.searchsorted(photos, old.control.photo))
-        return replace(
-            self,
-            anchors=replace(old, tag_weights=old.tag_weights[photos], flights=old.flights[photos], control=control),
-        )
+        if anchors := self.anchors:
+            control = replace(anchors.control, photo=np.searchsorted(photos, anchors.control.photo))
+            anchors = replace(
+                anchors, tag_weights=anchors.tag_weights[photos], flights=anchors.flights[photos], control=control
+            )
+        return Placement(anchors, self.note, self.tag_misses[photos])
 
 
 def _moved(model: Reconstruction, similarity: Similarity) -> Reconstruction:
@@ -145,22 +144,22 @@ def _upright_only(model: Reconstruction, up: Up) -> Reconstruction:
     return _moved(model, Similarity(scale, rotation, -scale * rotation @ np.median(points, axis=0)))
 
 
-def _why_unplaced(centers: Array, tags: Array, plan: GroundPlan | None, ups: list[Up], seed: int) -> str:
+def _fault_of_tags(
+    centers: Array, tags: Array, plan: GroundPlan | None, ups: list[Up], wander: float, seed: int
+) -> str | None:
+    """Why geotags cannot give the model a scale, if they cannot."""
     count = np.count_nonzero(np.isfinite(tags[:, 0]))
-    if count == 0:
-        return "no geotags or control points"
     if plan is None:
-        return "the geotags give only one position"
-    mirrored = fit_ground_plan(centers, tags[:, [1, 0, 2]], ups, seed)
-    if (
-        count >= 6
-        and mirrored
-        and mirrored.width > 20 * _UNSTATED_WANDER_M
-        and mirrored.scatter < plan.scatter / 2
-        and mirrored.informative
-    ):
-        return "the geotags are a mirror image of the cameras: latitude and longitude are probably swapped"
-    return "the geotags scatter about as widely as the cameras lie"
+        return "the geotags give only one position" if count else "no geotags or control points"
+    if count >= 6 and plan.scatter > max(0.05 * plan.width, wander):
+        mirrored = fit_ground_plan(centers, tags[:, [1, 0, 2]], ups, seed)
+        if mirrored and mirrored.informative and mirrored.scatter < plan.scatter / 2 and mirrored.width > 20 * wander:
+            return "the geotags are a mirror image of the cameras: latitude and longitude are probably swapped"
+    return (
+        None
+        if plan.informative and plan.width > 4 * wander
+        else "the geotags scatter about as widely as the cameras lie"
+    )
 
 
 def _control_weights(
@@ -190,11 +189,15 @@ def place(model: Reconstruction, earlier: Anchors | None, seed: int) -> tuple[Re
     """The model in the map's frame, or upright. `earlier` are the anchors that it was last adjusted with."""
     collection, seen = model.collection, model.observation_counts > 0
     cues, tags = collection.cues, np.where(seen[:, None], collection.cues.geotags, np.nan)
-    ups = up_candidates(collection, model.poses[:, :, :3], seen, model.points[:: 1 + len(model.points) // 2000], seed)
+    ups = up_candidates(collection, model.poses[:, :, :3], seen, seed)
+    if len(ups) == 1 and not cues.up_measured.any():
+        ups += across_cameras(model.centers[seen], model.points[:: 1 + len(model.points) // 2000], ups[0])
     by_tags = fit_ground_plan(model.centers, tags, ups, seed)
     stated = cues.accuracies[np.isfinite(tags[:, 0] + cues.accuracies[:, 0]), 0]
     wander = np.median(stated) if len(stated) else _UNSTATED_WANDER_M
-    tags_count = by_tags is not None and by_tags.informative and by_tags.width > 4 * wander
+    fault = _fault_of_tags(model.centers, tags, by_tags, ups, wander, seed)
+    tags_count = fault is None
+    tag_misses = lengths((by_tags.similarity(model.centers) - tags)[:, :2]) if by_tags else np.full(len(tags), np.nan)
     control = sight_control(model, seed)
     control_weights = _control_weights(model, control, by_tags if tags_count else None, earlier)
     controls = np.count_nonzero(control_weights[:, 0])
@@ -204,14 +207,7 @@ def place(model: Reconstruction, earlier: Anchors | None, seed: int) -> tuple[Re
     by_control_alone = controls >= 3 and control_weights[:, 2].any()
     plan = by_control if by_control and (by_control_alone or not tags_count) else by_tags if tags_count else None
     if plan is None:
-        agreement = (
-            0.0
-            if by_tags and np.count_nonzero(np.isfinite(tags[:, 0])) >= 6 and np.nanstd(tags[:, :2], axis=0).max() > 30
-            else math.nan
-        )
-        return _upright_only(model, ups[0]), Placement(
-            None, _why_unplaced(model.centers, tags, by_tags, ups, seed), agreement
-        )
+        return _upright_only(model, ups[0]), Placement(None, str(fault), tag_misses)
 
     similarity, tags = plan.similarity, tags if tags_count else tags * np.nan
     flights = find_flights(cues, tags - similarity(model.centers))
@@ -228,7 +224,10 @@ def place(model: Reconstruction, earlier: Anchors | None, seed: int) -> tuple[Re
             tag_weights, flights, offsets, offset_weights, control, control_weights, 1 / plan.up.deviation
         )
         similarity, offsets = _refined(similarity, model, plan.up, anchors)
+    if not (tag_weights[:, 2].any() or control_weights[:, 2].any()):  # no height is known: the cameras' is zero
+        similarity = replace(
+            similarity, translation=similarity.translation - [0, 0, np.median(similarity(model.centers[seen])[:, 2])]
+        )
     control = replace(control, points=similarity(control.points), pixel_size=similarity.scale * control.pixel_size)
-    agreement = float(np.mean(tag_weights[np.isfinite(tags[:, 0]), 0] > 0)) if tags_count else math.nan
-    note = " and ".join(["control points"] * bool(controls) + ["geotags"] * bool(tags_count))
-    return _moved(model, similarity), Placement(replace(anchors, offsets=offsets, control=control), note, agreement)
+    note = " and ".join(["control points"] * bool(controls) + ["geotags"] * tags_count)
+    return _moved(model, similarity), Placement(replace(anchors, offsets=offsets, control=control), note, tag_misses)

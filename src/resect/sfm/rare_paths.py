@@ -4,17 +4,42 @@ from dataclasses import replace
 
 import numpy as np
 
+from resect.geometry.model_names import ModelName
 from resect.optimize.levenberg_marquardt import Options
+from resect.sfm.averaging import average_rotations
 from resect.sfm.bundle import ROUGH, adjust
+from resect.sfm.cues import Control
 from resect.sfm.data import Matches, Reconstruction
+from resect.sfm.discrete_positions import discrete_positions
+from resect.sfm.placement import place
+from resect.sfm.positions import Rays
 from resect.sfm.registration import resect_photos
 
 
 def compile_rare_paths(model: Reconstruction) -> None:
     """Runs them on a scrap of any model, and discards the results."""
-    model = model.of_points(np.arange(10))
-    for name in ("opencv", "fisheye"):
+    count, pair = len(model.poses), np.array([[0, 1]])
+    model = model.of_points(np.arange(0, len(model.points), 1 + len(model.points) // 200))
+    # Control points at some of its own points, and geotags on its cameras, both a hundred times larger.
+    rows = np.flatnonzero(model.tracks.point < 8)
+    marks = (
+        model.tracks.point[rows],
+        model.collection.ids[model.photo[rows]],
+        model.collection.features.keypoints[model.tracks.features[rows], :2],
+    )
+    control = Control(tuple("01234567"), 100 * model.points[:8], np.arange(8) >= 2, *marks)
+    cues = replace(model.collection.cues, geotags=100 * model.centers)
+    model, placement = place(replace(model, collection=replace(model.collection, cues=cues, control=control)), None, 0)
+    names: list[ModelName] = ["opencv", "fisheye", "equirectangular"]
+    for name in names:
         cameras = replace(model.collection.cameras, models=(name,) * len(model.collection.cameras))
         scrap = replace(model, collection=replace(model.collection, cameras=cameras))
-        adjust(scrap, ROUGH, np.ones_like(scrap.errors_px), Options(1, linear_solver="cg"))
-        resect_photos(scrap, Matches.joined([], [], scrap.collection.features), np.zeros(len(model.poses), bool), 0)
+        adjust(scrap, ROUGH, np.ones_like(scrap.errors_px), Options(1, linear_solver="cg"), placement.anchors)
+        resect_photos(scrap, Matches.joined([], [], scrap.collection.features), np.zeros(count, bool), 0)
+
+    ring = np.column_stack([np.arange(400), (np.arange(400) + 1) % 400])  # with chords, it needs conjugate gradients
+    ring = np.vstack([ring, np.column_stack([np.arange(400), (np.arange(400) * 37 + 11) % 400])])
+    average_rotations(ring, np.tile(np.eye(3), (len(ring), 1, 1)), start="discrete")
+    rays, tags = Rays(np.arange(2), np.zeros(2, int), np.eye(3)[:2], 2, 1), np.array([[0.0, 10], [10, 0]])
+    ground = discrete_positions(pair, np.eye(3)[:1], np.ones(1), (rays.photo, rays.target, rays.directions), tags, 1.0)
+    rays.centers_from(ground, tags, 1.0)

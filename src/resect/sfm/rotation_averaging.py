@@ -18,8 +18,9 @@ from resect.symbolic.function import Traced
 from resect.symbolic.scalar import Scalar
 from resect.symbolic.values import Vector
 
-_LOOPS_PER_PAIR = 24
+_LOOPS_PER_PAIR = 12
 _DISCRETE_PAIRS_PER_PHOTO = 10
+_STRIDE = 7919  # a prime
 _UNCHECKED = math.radians(10)  # the error assumed of a pair that lies in no loop
 
 
@@ -50,15 +51,29 @@ def _find_loops(
         for at in range(starts[a], starts[a + 1]):
             arc, b, found = arcs[at], heads[arcs[at]], 0
             degree = starts[b + 1] - starts[b]
-            for step in range(0 if arc % 2 else degree):
-                onward = arcs[starts[b] + (step * 7919 + arc) % degree]  # scattered, in case not all are taken
-                closing = arc_to[heads[onward]]
-                if closing >= 0 and found < _LOOPS_PER_PAIR:
+            # Not all triangles may be taken, so each pair starts somewhere else, and strides.
+            place, stride = arc % degree, _STRIDE % degree if degree % _STRIDE else 1
+            for _ in range(0 if arc % 2 else degree):
+                onward = arcs[starts[b] + place]
+                closing, place = arc_to[heads[onward]], place + stride - (degree if place + stride >= degree else 0)
+                if closing >= 0:
                     others[arc // 2, found, 0], others[arc // 2, found, 1] = onward // 2, closing // 2
                     _evaluate_loop((rotations, rotations, rotations), (onward, arc, closing), errors[arc // 2, found:])
                     found += 1
+                    if found == _LOOPS_PER_PAIR:
+                        break
         for at in range(starts[a], starts[a + 1]):
             arc_to[heads[arcs[at]]] = -1
+
+
+@kernel
+def _weigh_loops(first: int, last: int, others: Array, errors: Array, trust: Array, estimates: Array) -> None:
+    for pair in range(first, last):
+        total, weighted = 1e-3, 1e-3 * _UNCHECKED
+        for loop in range(_LOOPS_PER_PAIR):
+            weight = trust[others[pair, loop, 0]] * trust[others[pair, loop, 1]] * (errors[pair, loop] >= 0)
+            total, weighted = total + weight, weighted + weight * errors[pair, loop]
+        estimates[pair] = weighted / total
 
 
 def loop_inconsistency(pairs: Array, rotations: Array, count: int) -> Array:
@@ -71,11 +86,9 @@ def loop_inconsistency(pairs: Array, rotations: Array, count: int) -> Array:
     graph = *group_by(pairs.ravel(), count), np.ascontiguousarray(pairs[:, ::-1], np.int32).ravel(), both_ways
     others, errors = np.zeros((len(pairs), _LOOPS_PER_PAIR, 2), np.int32), np.full((len(pairs), _LOOPS_PER_PAIR), -1.0)
     parallel_ranges(lambda *nodes: _find_loops(*nodes, *graph, np.full(count, -1, np.int32), others, errors), count, 50)
-    estimates, real = np.zeros(len(pairs)), errors >= 0
-    for sharpness in (0, 2, 4, 8, 16, 32):
-        trust = np.exp(-sharpness * estimates)
-        weights = trust[others[..., 0]] * trust[others[..., 1]] * real
-        estimates = (np.einsum("ij,ij->i", weights, errors) + 1e-3 * _UNCHECKED) / (weights.sum(axis=1) + 1e-3)
+    estimates = np.zeros(len(pairs))
+    for sharpness in (0, 3, 9, 27):
+        parallel_ranges(_weigh_loops, len(pairs), 20_000, others, errors, np.exp(-sharpness * estimates), estimates)
     return estimates
 
 
@@ -111,10 +124,13 @@ def rotation_errors(rotations: Array, pairs: Array, relative: Array) -> Array:
 class RotationGraph:
     """second_from_first rotations, and the number of matches behind each. Results are cam_from_world."""
 
-    def __init__(self, pairs: Array, relative: Array, strengths: Array, count: int) -> None:
+    def __init__(
+        self, pairs: Array, relative: Array, strengths: Array, count: int, suspicion: Array | float = 1.0
+    ) -> None:
+        """`suspicion` multiplies each pair's estimated error."""
         self.pairs, self.relative, self.count = pairs, relative, count
         # A rotation's standard error falls with the root of its matches; its loops can only raise the estimate.
-        doubt = np.hypot(loop_inconsistency(pairs, relative, count), math.radians(10) / np.sqrt(strengths))
+        doubt = suspicion * np.hypot(loop_inconsistency(pairs, relative, count), math.radians(10) / np.sqrt(strengths))
         self.order, self.weights = np.argsort(doubt, kind="stable"), np.sqrt(np.median(doubt) / doubt)
         self.tree = self.order[spanning_forest(pairs[self.order], count)[1]]
 
@@ -123,7 +139,7 @@ class RotationGraph:
 
     def discrete_start(self, ups: Array, up_trust: Array, baselines: tuple[Array, Array] | None = None) -> Array:
         """On the best pairs of each photo; the arguments are those of `discrete_rotations`."""
-        own = np.union1d(self.tree, first_of_each(self.pairs, self.order, self.count, _DISCRETE_PAIRS_PER_PHOTO))
+        own = self._best(_DISCRETE_PAIRS_PER_PHOTO)
         weights = np.minimum(self.weights[own] / np.median(self.weights[own]), 2) ** 2
         return discrete_rotations(
             self.pairs[own],
@@ -135,12 +151,20 @@ class RotationGraph:
         )
 
     def refined(self, rotations: Array) -> Array:
-        for scale_deg in (5, 1):
-            problem = Problem()
+        """On the best pairs of each photo until near the optimum, and then on all."""
+        for own, scale_deg in ((self._best(16), 5), (slice(None), 1)):
+            problem, pairs = Problem(), self.pairs[own]
             unknown = problem.variables(rotations, Rotation3)
-            ends = unknown[self.pairs[:, 0]], unknown[self.pairs[:, 1]]
+            measured = self.relative[own], self.weights[own]
             problem.add(
-                _relative_rotation_error, *ends, self.relative, self.weights, loss=Cauchy(math.radians(scale_deg))
+                _relative_rotation_error,
+                unknown[pairs[:, 0]],
+                unknown[pairs[:, 1]],
+                *measured,
+                loss=Cauchy(math.radians(scale_deg)),
             )
-            rotations = problem.solve(Options(max_iterations=15, tolerance=1e-3, damping=1e-6))[unknown]
+            rotations = problem.solve(Options(max_iterations=15, tolerance=3e-3, damping=1e-6))[unknown]
         return rotations
+
+    def _best(self, per_photo: int) -> Array:
+        return np.union1d(self.tree, first_of_each(self.pairs, self.order, self.count, per_photo))

@@ -11,9 +11,9 @@ from resect.runtime import progress
 from resect.runtime.arrays import Array, median_per_group, normalized
 from resect.runtime.grouping import group_by
 from resect.sfm.bundle import EVERYTHING, ROUGH, adjust
-from resect.sfm.noise import noise_px
 from resect.sfm.data import Collection, Matches, Reconstruction, Tracks
 from resect.sfm.graphs import largest_component
+from resect.sfm.noise import noise_px
 from resect.sfm.positions import Rays
 from resect.sfm.rotation_averaging import rotation_errors
 from resect.sfm.starts import discrete_centers, start_rotations
@@ -115,7 +115,9 @@ def rough_model(
             raise NoModel(ONLY_TURNED, inside)
         directions = world_rays(collection, poses, tracks.features)[:, 3:6]
         rays = Rays(collection.features.photo[tracks.features], tracks.point, directions, count, len(tracks))
-        poses[:, :, 3] = discrete_centers(collection, graph, rotations, rays, seed)[1] if discrete else rays.centers()
+        poses[:, :, 3] = (
+            discrete_centers(collection, graph, rotations, rays, seed).in_world if discrete else rays.centers()
+        )
     with progress.stage("rough adjustment"):
         model = _adjusted(collection, poses, tracks, seed)
         if len(model.points) == 0:

@@ -1,17 +1,34 @@
 """Two ways from a view graph to poses: continuous throughout, or discrete first."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from resect.geometry.rotations import rotated, transposed
 from resect.runtime.arrays import Array, lengths
 from resect.sfm.data import Collection
 from resect.sfm.discrete_positions import discrete_positions
-from resect.sfm.geotag_pairs import ASSUMED_NOISE_M
+from resect.sfm.geotag_pairs import ASSUMED_NOISE_M, suspicion
 from resect.sfm.placement import fit_ground_plan
 from resect.sfm.positions import Rays
 from resect.sfm.rotation_averaging import RotationGraph
 from resect.sfm.upright import leveling, turns_about_z, up_candidates, ups_of_photos
 from resect.sfm.view_graph import ViewGraph
+
+
+@dataclass(frozen=True)
+class DiscreteCenters:
+    """In a level frame, which is the map's if there are geotags."""
+
+    ground: Array
+    """(photos, 2) from belief propagation."""
+    refined: Array
+    """(photos, 3) from least squares."""
+    map_from_world: Array
+
+    @property
+    def in_world(self) -> Array:
+        return self.refined @ self.map_from_world
 
 
 def _baselines(collection: Collection, graph: ViewGraph) -> tuple[Array, Array]:
@@ -24,7 +41,9 @@ def _baselines(collection: Collection, graph: ViewGraph) -> tuple[Array, Array]:
 
 def start_rotations(collection: Collection, graph: ViewGraph, discrete: bool, seed: int) -> Array:
     """(photos, 3, 3) cam_from_world."""
-    pairs = RotationGraph(graph.pairs, graph.rotations, graph.strengths, len(collection))
+    pairs = RotationGraph(
+        graph.pairs, graph.rotations, graph.strengths, len(collection), suspicion(graph, collection.cues.geotags)
+    )
     if not discrete:
         return pairs.refined(pairs.tree_start())
     ups, measured = ups_of_photos(collection, seed)
@@ -33,10 +52,9 @@ def start_rotations(collection: Collection, graph: ViewGraph, discrete: bool, se
 
 def discrete_centers(
     collection: Collection, graph: ViewGraph, rotations: Array, rays: Rays, seed: int
-) -> tuple[Array, Array]:
-    """The ground positions (photos, 2) that belief propagation finds, and centres in the frame of the rotations."""
+) -> DiscreteCenters:
     seen = np.bincount(rays.photo, minlength=len(collection)) > 0
-    ups = up_candidates(collection, transposed(rotations), seen, np.empty((0, 3)), seed)
+    ups = up_candidates(collection, transposed(rotations), seen, seed)
     tags, directions = (
         np.where(seen[:, None], collection.cues.geotags[:, :2], np.nan),
         rotated(transposed(rotations[graph.pairs[:, 0]]), graph.directions),
@@ -56,4 +74,4 @@ def discrete_centers(
     weights = np.clip(np.sqrt(graph.strengths / np.median(graph.strengths)), 0.3, 2)
     sightings = level.photo, level.target, level.directions
     ground = discrete_positions(graph.pairs, directions @ map_from_world.T, weights, sightings, tags, deviation)
-    return ground, level.centers_from(ground, tags, deviation) @ map_from_world
+    return DiscreteCenters(ground, level.centers_from(ground, tags, deviation), map_from_world)

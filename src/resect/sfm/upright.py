@@ -67,7 +67,7 @@ def _level_up(tops: Array, sides: Array) -> Array:
     return up
 
 
-def up_candidates(collection: Collection, axes: Array, seen: Array, points: Array, seed: int) -> list[Up]:
+def up_candidates(collection: Collection, axes: Array, seen: Array, seed: int) -> list[Up]:
     """The likelier first, for world_from_cam rotations `axes` of which those flagged as `seen` count."""
     cues = collection.cues
     if (measured := seen & cues.up_measured).any():
@@ -78,24 +78,26 @@ def up_candidates(collection: Collection, axes: Array, seen: Array, points: Arra
     used = np.flatnonzero(seen[photo])
     used = used[:: 1 + len(used) // 5000]
     normals, rays = (rotated(axes[photo[used]], own[used]) for own in (normals, rays))
-    found, convincing = _vertical(normals, rays, np.zeros(len(used), int), level.direction[None], 15, seed)
+    found, convincing = _vertical(normals, rays, np.zeros(len(used), int), level.direction[None], 25, seed)
     if convincing[0]:
         level = Up(found[0], math.radians(0.5))
     # Photos that all look one way show a wall or the ground. A wall's are all the same way up.
     skyward = -forwards.mean(axis=0)
     if lengths(skyward) < 0.85:
         return [level]
-    skyward = normalized(skyward)
-    if len(points) > 10:
-        near = points[lengths(points - np.median(points, axis=0)).argsort()[: len(points) * 9 // 10]]
-        variances, directions = np.linalg.eigh(np.cov(near.T))
-        if variances[0] < 0.05 * variances[1] and abs(cosine := directions[:, 0] @ skyward) > math.cos(
-            math.radians(15)
-        ):
-            skyward = directions[:, 0] * np.sign(cosine)
-    overhead = Up(skyward, math.radians(5))
+    overhead = Up(normalized(skyward), math.radians(2))
     same_way_up = lengths(tops.mean(axis=0)) > (0.5 if convincing[0] else 0.85)
     return [level, overhead] if same_way_up else [overhead, level]
+
+
+def across_cameras(centers: Array, points: Array, likeliest: Up) -> list[Up]:
+    """For photos that mislead, such as portraits without an orientation tag: the normal of the cameras' own plane."""
+    variances, directions = np.linalg.eigh(np.cov(centers.T))
+    normal = directions[:, 0]
+    if len(centers) < 6 or variances[0] > 0.1 * variances[1] or abs(normal @ likeliest.direction) > 0.7:
+        return []
+    above = np.median((centers.mean(axis=0) - points) @ normal) >= 0
+    return [Up(normal * sign, math.radians(10)) for sign in ((1, -1) if above else (-1, 1))]
 
 
 def leveling(ups: Array) -> Array:

@@ -1,6 +1,6 @@
 """Features and matches straight from known cameras and points, without rendering."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -47,6 +47,10 @@ class Sightings:
         focals = shoot.cameras.focals * rng.normal(1, 0.01, len(shoot.cameras))
         cameras = Cameras.centered(shoot.cameras.models[0], shoot.cameras.sizes, focals)
         return cls(Collection.of(shoot.names, shoot.camera, cameras, ["exif" for _ in focals], features), seen)
+
+    def tagged(self, geotags: Array) -> Collection:
+        """The collection, with geotags (photos, 3) in the local frame."""
+        return replace(self.collection, cues=replace(self.collection.cues, geotags=geotags))
 
     def shared(self, first: int, second: int) -> Array:
         """(n, 2) the features of two photos that show the same points."""

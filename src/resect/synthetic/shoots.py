@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from PIL.ExifTags import GPS, IFD, Base
 
 from resect.geometry.cameras import Cameras
-from resect.geometry.rotations import pose_matrices
+from resect.geometry.rotations import pose_matrices, rotation_from_vector
 from resect.runtime import progress
 from resect.runtime.arrays import Array, normalized
 from resect.synthetic.rendering import Scene
@@ -29,6 +30,31 @@ def orbit(rng: np.random.Generator, count: int, step_deg: float = 12.0) -> Array
     return looking_at(centers, rng.normal(0, 1, (count, 3)))
 
 
+def survey(rng: np.random.Generator, lines: int, per_line: int, spacing: tuple[float, float], height: float) -> Array:
+    """Poses of a drone that looks straight down, and flies north and south in turn, `spacing` apart east and north."""
+    line, step = np.divmod(np.arange(lines * per_line), per_line)
+    north = np.where(line % 2, -1, 1)
+    places = np.c_[line - (lines - 1) / 2, north * (step - (per_line - 1) / 2)] * spacing
+    axes = np.eye(3) * np.c_[north, -north, -np.ones_like(north)][:, None]
+    wobble = rotation_from_vector.evaluate(rng.normal(0, np.radians(0.5), (len(line), 3)))
+    return pose_matrices(axes @ wobble, np.c_[places, np.full(len(line), height)] + rng.normal(0, 0.3, (len(line), 3)))
+
+
+def _exif(cameras: Cameras, camera: int, geotag: Array) -> Image.Exif:
+    exif = Image.Exif()
+    exif.get_ifd(IFD.Exif)[Base.FocalLengthIn35mmFilm] = round(
+        43.27 * cameras.focals[camera] / np.hypot(*cameras.sizes[camera])
+    )
+    gps = exif.get_ifd(IFD.GPSInfo)
+    for tag, sides, degrees in zip((GPS.GPSLongitude, GPS.GPSLatitude), ("EW", "NS"), geotag.tolist(), strict=False):
+        if np.isfinite(degrees):
+            minutes, seconds = divmod(abs(degrees) * 3600, 60)
+            gps[tag], gps[tag - 1] = (*divmod(minutes, 60), seconds), sides[degrees < 0]
+    if np.isfinite(geotag[2]):
+        gps[GPS.GPSAltitude], gps[GPS.GPSAltitudeRef] = abs(float(geotag[2])), bytes([int(geotag[2] < 0)])
+    return exif
+
+
 @dataclass(frozen=True)
 class Shoot:
     """The truth about a set of photos."""
@@ -41,11 +67,13 @@ class Shoot:
     def names(self) -> list[str]:
         return [f"{photo:04d}.jpg" for photo in range(len(self.poses))]
 
-    def save(self, scene: Scene, folder: Path) -> None:
+    def save(self, scene: Scene, folder: Path, geotags: Array | None = None) -> None:
+        """With geotags (n, 3) of longitude, latitude and altitude, the photos carry them and a focal length."""
         folder.mkdir(parents=True, exist_ok=True)
         with progress.stage("rendering", len(self.poses)) as advance:
-            for name, camera, pose in zip(self.names, self.camera, self.poses, strict=True):
-                Image.fromarray(scene.render(self.cameras, camera, pose)).save(folder / name, quality=92)
+            for photo, (name, camera, pose) in enumerate(zip(self.names, self.camera, self.poses, strict=True)):
+                exif = Image.Exif() if geotags is None else _exif(self.cameras, camera, geotags[photo])
+                Image.fromarray(scene.render(self.cameras, camera, pose)).save(folder / name, quality=92, exif=exif)
                 advance()
 
 

@@ -22,7 +22,10 @@ _SAME_SITE_M = 20_000.0
 
 def _distance(first: Array, second: Array) -> float:
     """Between the middles of two sets of geodetic rows."""
-    first, second = (rows[np.isfinite(rows[:, 0]) & (np.abs(rows[:, 1]) <= 90)] * [1, 1, 0] for rows in (first, second))
+    first, second = (
+        np.nan_to_num(rows[np.isfinite(rows[:, 0]) & (np.abs(rows[:, 1]) <= 90)]) * [1, 1, 0]
+        for rows in (first, second)
+    )
     return float(np.median(lengths(Origin.amid(first).to_local(second)))) if len(first) and len(second) else np.inf
 
 
