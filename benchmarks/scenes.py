@@ -44,17 +44,19 @@ def colmap(scene):
     return json.loads(record.read_text())
 
 
-def withheld_distance(scene, out):
+def withheld_distance(scene, out, given):
     """The median distance, with no alignment, of every other photo from the geotag that the job was not given."""
     names = sorted(path.name for path in (scene / "images").iterdir())
-    rows = [",".join([name, *map(str, read_photo(scene / "images" / name)[1].geotag)]) for name in names[::2]]
+    rows = [",".join([name, *map(str, read_photo(scene / "images" / name)[1].geotag)]) for name in names[given::2]]
     (WORK / "half.csv").write_text("\n".join(["image,longitude,latitude,altitude", *rows]))
     origin, tags = (
         resect("reconstruct", scene / "images", out, "--geotags", WORK / "half.csv")[0]["origin"],
         read_geotags(scene),
     )
     images = [
-        image for image in pycolmap.Reconstruction(out / "sparse" / "0").images.values() if image.name in names[1::2]
+        image
+        for image in pycolmap.Reconstruction(out / "sparse" / "0").images.values()
+        if image.name not in names[given::2]
     ]
     centers = np.array([image.projection_center() for image in images])
     placed = pycolmap.GPSTransform().enu_to_ecef(centers, origin["latitude"], origin["longitude"], origin["altitude"])
@@ -100,9 +102,15 @@ def measure(scene):
             min(own["geotag_distance"] for own in mappers),
             ours["placed_distance"],
             discrete["placed_distance"],
-            withheld_distance(scene, out[3]),
+            *(withheld_distance(scene, out[3], given) for given in (0, 1)),
         )
-        titles = "COLMAP, best fit", "resect, unaligned", "Discrete start", "Withheld tags, unaligned"
+        titles = (
+            "COLMAP, best fit",
+            "resect, unaligned",
+            "Discrete start",
+            "Even photos withheld",
+            "Odd photos withheld",
+        )
         tags = {title: f"{figure:.2f}" for title, figure in zip(titles, figures, strict=True)}
     return speed, content, truth, tags
 

@@ -109,14 +109,11 @@ def adjust(
     seen = collection.features.keypoints.take(model.tracks.features, axis=0)
     seen[:, 2] = 1 / noise
     observe(model.photo, model.tracks.point, seen, _LOSS)
-    problem.add(
-        _intrinsics_prior,
-        intrinsics,
-        collection.expected_intrinsics,
-        prior_weight(model) / _prior_deviations(collection),
-    )
+    # The weight that anchors gain must not let them swamp the prior, or the focal length collapses.
+    weight = anchor_weight(model, noise) if anchors else 1.0
+    weights = max(weight / 3, prior_weight(model)) / _prior_deviations(collection)
+    problem.add(_intrinsics_prior, intrinsics, collection.expected_intrinsics, weights)
     if anchors:
-        weight = anchor_weight(model, noise)
         _add_anchors(problem, model, anchors, poses, points, weight)
         control, sighted = collection.control, anchors.control
         used = (anchors.control_weights[control.mark_points[sighted.marks], 0] > 0) & (

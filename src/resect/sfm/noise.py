@@ -6,6 +6,7 @@ from resect.runtime.arrays import Array
 from resect.sfm.data import Reconstruction
 
 _INDEPENDENT_PER_PHOTO = 100
+_LEAST_INDEPENDENT = 10  # below this, geotags could drag a camera from its points
 _CELLS = 5  # along each side of a photo
 _ABSORBED = 8.0  # how much more shared error there is than adjustment leaves to be seen
 
@@ -52,4 +53,5 @@ def anchor_weight(model: Reconstruction, noise: Array) -> float:
     )
     cell = photo * _CELLS**2 + np.clip(places * _CELLS, 0, _CELLS - 1).astype(int) @ [1, _CELLS]
     effect = sum(np.sum(np.bincount(cell, axis) ** 2) for axis in errors.T) / max(np.sum(errors**2), 1e-300)
-    return float(1 + _ABSORBED * stride * max(effect - 1, 0)) ** 0.5
+    most = len(noise) / np.count_nonzero(model.observation_counts) / _LEAST_INDEPENDENT
+    return float(max(1, min(1 + _ABSORBED * stride * (effect - 1), most))) ** 0.5
