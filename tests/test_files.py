@@ -46,10 +46,29 @@ def test_deep_gray_and_alpha_photos_become_rgb(tmp_path):
         np.testing.assert_allclose(read_photo(tmp_path / name)[0], np.dstack([ramp * 255] * 3), atol=1.1)
 
 
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("name", ["a.tif", "a.png"])
+def test_pixels_stay_in_stored_order(tmp_path, name, orientation):
+    pixels, exif = np.random.default_rng(0).integers(256, size=(4, 6, 3), dtype=np.uint8), Image.Exif()
+    exif[Base.Orientation] = orientation
+    Image.fromarray(pixels).save(tmp_path / name, exif=exif, compression="tiff_lzw")
+    np.testing.assert_array_equal(read_photo(tmp_path / name)[0], pixels)
+
+
+def test_damaged_exif_loses_no_photo_and_heic_gets_a_reason(tmp_path):
+    Image.new("RGB", (6, 4)).save(tmp_path / "a.png", exif=b"Exif\0\0nonsense")
+    assert read_photo(tmp_path / "a.png")[0].shape == (4, 6, 3)
+    for name in ("b.HEIC", "c.heic"):
+        (tmp_path / name).touch()
+    with pytest.raises(InputError, match=r"b\.HEIC: HEIC files are not read"):
+        resect.reconstruct(tmp_path)
+
+
 def test_finding_photos(tmp_path):
     for name in ("b.JPG", "a/b.jpeg", "._b.JPG", ".thumbs/c.jpg", "b.xmp"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
+    (tmp_path / "a" / "back").symlink_to(tmp_path)
     assert find_photos(tmp_path) == ["a/b.jpeg", "b.JPG"]
 
 

@@ -105,6 +105,22 @@ def test_useless_tags_leave_the_model_upright_with_no_scale(flight, untagged_err
     assert errors_of(model, shoot).positions.max() < 1.1 * untagged_error
 
 
+@pytest.mark.parametrize("case", ["one of three wrong", "another site"])
+def test_tags_that_prove_nothing_give_no_scale(flight, case):
+    (shoot, seen), tags = flight, np.full((40, 3), np.nan)
+    tags[[0, 7, 39]] = noisy_tags(shoot)[[0, 7, 39]] + np.array([[0], [0], [400]])
+    assert placed(seen, tags if case == "one of three wrong" else noisy_tags(shoot) + 3e6)[1].anchors is None
+
+
+def test_a_stuck_receiver_and_a_run_of_wrong_tags_are_rejected(flight):
+    (shoot, seen), tags = flight, noisy_tags(flight[0])
+    tags[:4, 0] += 400
+    tags[20:32] = tags[20]
+    model, placement = placed(seen, tags)
+    assert raw_errors(model, shoot)[0].max() < 1.5
+    assert np.flatnonzero(placement.anchors.tag_weights[:, 0] == 0).tolist() == [*range(4), *range(21, 32)]
+
+
 @STARTS
 def test_along_a_line_the_roll_comes_from_the_photos(start):
     rng = np.random.default_rng(3)

@@ -6,7 +6,8 @@ from resect.geometry.cameras import EQUIDISTANT, PERSPECTIVE, Intrinsics
 from resect.geometry.rotations import Pose3
 from resect.optimize.levenberg_marquardt import Options
 from resect.optimize.losses import Cauchy, Huber, Loss
-from resect.optimize.problem import Problem, residual
+from resect.optimize.problem import Problem, solve_stage
+from resect.optimize.residuals import residual
 from resect.optimize.schur import SchurObjective
 from resect.runtime.threads import using_threads
 from resect.symbolic.scalar import Scalar
@@ -107,15 +108,16 @@ def test_a_step_equals_the_dense_solve(damping):
     )
 
 
-@pytest.mark.parametrize("linear_solver", ["cholesky", "cg"])
+@pytest.mark.parametrize("linear_solver", ["qr", "cholesky", "cg"])
 def test_the_optimum_is_scipys(linear_solver):
     problem = mixed_bundle(np.random.default_rng(1))
     residuals, count = dense_residuals(problem)
+    best, guess = least_squares(residuals, np.zeros(count), x_scale="jac").cost, problem._variables[2].guess
     solution = problem.solve(Options(200, 1e-12, linear_solver=linear_solver))
     assert solution.reason == "converged"
-    assert solution.cost == pytest.approx(least_squares(residuals, np.zeros(count), x_scale="jac").cost, rel=1e-5)
+    assert solution.cost == pytest.approx(best, rel=1e-5)
     points = problem._variables[2]
-    np.testing.assert_array_equal(solution[points][~points.free], points.guess[~points.free])
+    np.testing.assert_array_equal(solution[points][~points.free], guess[~points.free])
 
 
 @pytest.mark.parametrize(("loss", "name"), [(Loss(), "linear"), (Huber(0.1), "huber"), (Cauchy(0.1), "cauchy")])
@@ -131,7 +133,7 @@ def test_losses_without_elimination_agree_with_scipy(loss, name):
         return np.linalg.norm(x.reshape(-1, 3)[a] - x.reshape(-1, 3)[b], axis=1) - ranges
 
     solution = problem.solve(Options(500, 1e-13))
-    polished = least_squares(residuals, solution[unknown].ravel(), loss=name, f_scale=loss.scale)
+    polished = least_squares(residuals, solution[unknown].ravel(), loss=name, f_scale=loss.scale or 1)
     assert solution.cost == pytest.approx(polished.cost, rel=1e-6)
 
 
@@ -139,7 +141,7 @@ def test_the_result_does_not_depend_on_the_thread_count():
     costs = []
     for threads in (1, 3):
         with using_threads(threads):
-            solution = mixed_bundle(np.random.default_rng(3), 9000).solve(Options(3))
+            solution = solve_stage(mixed_bundle(np.random.default_rng(3), 9000), Options(3))
         costs.append([cost for _, cost in solution.history])
     assert len(costs[0]) == 4
     assert costs[0] == costs[1]

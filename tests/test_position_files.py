@@ -50,6 +50,7 @@ def test_projected_geotags_with_accuracies(tmp_path):
     [
         ("image,lat,lon\na.jpg,-122.5,47.25\n", "line 2.*swapped"),
         ("a.jpg,47.25,-122.5\n", "needs a header"),
+        ("image,lat,lon\n", "none of the photos"),
         ("image,lat,lon\nz.jpg,47,-122\n", "none of the photos"),
         ("image,lat,lon\na.jpg,47°15',-122\n", "line 2.*latitude"),
         ("image,lat,lon\na.jpg,47,25,-122,5\n", "line 2.*more cells"),
@@ -118,6 +119,7 @@ def test_priors_of_colmap_3(database):
         ({"gcp": True, "check": "b"}, "EPSG:4326\n8.6 47.3 400 1 1 0000.jpg a\n", "check point b"),
         ({"gcp": True, "ignore_geotags": True}, "EPSG:4326\n8.6 47.3 400 1 1 0000.jpg a\n", "takes three"),
         ({"crs": "EPSG:32632+5773"}, "", "heights are not converted"),
+        ({"crs": "EPSG:32755"}, "", "does not cover"),
         ({"crs": "EPSG:4978"}, "", "neither a map projection"),
         ({"crs": 32632, "ignore_geotags": True}, "", "needs geotags"),
     ],

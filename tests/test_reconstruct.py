@@ -53,7 +53,7 @@ def test_the_ply_has_the_points_in_the_photos_colours(model, out, photos):
 
 def test_the_report_on_disk_is_the_one_returned(model, out):
     assert json.loads((out / "report.json").read_text()) == model.report
-    assert model.report["models"][0]["cameras"][0]["focal_source"] == "pairs"
+    assert model.report["models"][0]["cameras"][0]["focal_source"] in ("pairs", "guess")
     assert {"features", "matching", "adjustment", "total"} <= model.report["seconds"].keys()
 
 

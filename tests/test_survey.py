@@ -70,13 +70,40 @@ def test_one_mislabelled_control_point_is_rejected(site, tmp_path, fault):
             row[3] = str(float(row[3]) + 60)
         else:
             row[:3] = (
-                [*row[:2], str(float(row[2]) + 10)] if fault == "height" else next(r[:3] for r in rows if r[6] == "k0")
+                [*row[:2], str(float(row[2]) + 2)] if fault == "height" else next(r[:3] for r in rows if r[6] == "k0")
             )
     (tmp_path / "gcp.txt").write_text("\n".join(map(" ".join, [header, *rows])))
     model = resect.reconstruct(folder / "photos", gcp=tmp_path / "gcp.txt", check=CHECKS)
     point = next(point for point in model.report["control_points"] if point["name"] == "c1")
     assert point["marks_used"] == len(own) - 1 if fault == "a mark" else point["role"] == "rejected"
     assert np.sqrt(np.mean(control.check_errors(model) ** 2)) < 3 * pixel
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"), [("mirrored", "x and y are swapped"), ("two", "do not lie as the geotags")]
+)
+def test_control_points_that_cannot_be_right_stop_the_job(site, tmp_path, fault, message):
+    header, *rows = (line.split() for line in (site[0] / "gcp_list.txt").read_text().splitlines())
+    if fault == "mirrored":
+        rows = [[row[1], row[0], *row[2:]] for row in rows if row[6][0] == "c"]
+        rows = [[str(float(row[0]) - 4768800), str(float(row[1]) + 4768800), *row[2:]] for row in rows]
+    else:
+        middle = next(row[:3] for row in rows if row[6] == "c4")
+        rows = [row if row[6] == "c0" else middle + row[3:] for row in rows if row[6] in ("c0", "c1")]
+    (tmp_path / "gcp.txt").write_text("\n".join(map(" ".join, [header, *rows])))
+    with pytest.raises(resect.ResectError, match=message):
+        resect.reconstruct(site[0] / "photos", gcp=tmp_path / "gcp.txt", ignore_geotags=fault == "mirrored")
+
+
+@pytest.mark.parametrize(("first", "last"), [(0, 6), (0, 12), (6, 12)])
+def test_real_strips_keep_a_believable_focal_length(data, tmp_path, first, last):
+    """The drone hardly turns, so the pairs say nothing of it."""
+    for path in sorted((data / "scenes" / "brighton" / "images").iterdir())[first:last]:
+        with Image.open(path) as image:
+            image.resize((1000, 562)).save(tmp_path / path.name, exif=image.getexif(), quality=92)
+    model = resect.reconstruct(tmp_path)
+    assert len(model.names) == last - first
+    assert np.median(model.centers[:, 2]) - np.median(model.points[:, 2]) == pytest.approx(40, abs=10)
 
 
 def test_control_points_alone_and_a_system_in_feet(site, tmp_path):

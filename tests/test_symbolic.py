@@ -115,7 +115,7 @@ def test_a_python_branch_is_refused():
     [
         (np.zeros((4, 2)), np.zeros(4), "`v` needs rows of shape"),
         (np.zeros((4, 3)), np.zeros(5), "different numbers of rows"),
-        (Rows(np.zeros((4, 3)), np.array([0, 4])), np.zeros(2), "row 1, `v` is number 4 of 4"),
+        (Rows(np.zeros((4, 3)), np.array([0, 4])), np.zeros(2), "`v` in row 1 is number 4 of 4"),
     ],
 )
 def test_bad_arguments_never_reach_a_kernel(v, s, message):

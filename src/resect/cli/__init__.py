@@ -6,7 +6,7 @@ import sys
 from cyclopts import App, CycloptsError, Parameter
 
 from resect import __version__
-from resect.cli import demo, map_database, reconstruct
+from resect.cli import adjust, demo, map_database, reconstruct
 from resect.cli.console import fail
 from resect.runtime.errors import ResectError
 
@@ -21,6 +21,7 @@ app = App(
 )
 app.command(reconstruct.reconstruct)
 app.command(map_database.map_database, name="map")
+app.command(adjust.adjust)
 app.command(demo.demo)
 
 

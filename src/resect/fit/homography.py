@@ -4,7 +4,7 @@ import numpy as np
 
 from resect.fit.epipolar import Match
 from resect.fit.ransac import Estimator
-from resect.geometry.rotations import pose_matrices, rotated, transposed
+from resect.geometry.rotations import nearest_rotations, pose_matrices, rotated, transposed
 from resect.runtime.arrays import Array, normalized
 from resect.runtime.kernel import inline
 from resect.symbolic.function import Traced
@@ -53,5 +53,6 @@ def planar_motions(homographies: Array, mean_rays: Array) -> tuple[Array, Array]
     middle = np.broadcast_to(vt[:, 1], kept.shape)
     normals, mapped = np.cross(middle, kept), (rotated(scaled, middle), rotated(scaled, kept))
     rotations = np.stack([*mapped, np.cross(*mapped)], axis=-1) @ transposed(np.stack([middle, kept, normals], axis=-1))
+    rotations = nearest_rotations(rotations)  # they degenerate where H is a rotation itself
     normals *= np.sign(np.sum(normals * mean_rays, axis=-1, keepdims=True))
     return pose_matrices(rotations, normalized(rotated(scaled - rotations, normals))), normals

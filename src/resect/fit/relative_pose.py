@@ -46,6 +46,7 @@ def _pose_of_essential(essential: Matrix3, match: Match) -> Pose3:
     # Under the wrong one of the two rotations, the depths have opposite signs.
     first, second = _depth_signs((cofactors - twist) @ match[:3], match[3:], translation)
     rotation = Rotation3(cofactors - twist * where(first * second > 0, 1, -1))
+    rotation = Rotation3.from_quaternion(rotation.quaternion())  # an ill-conditioned root gives only a rough one
     first, _ = _depth_signs(rotation @ match[:3], match[3:], translation)
     return Pose3(rotation, translation * where(first > 0, 1, -1))
 

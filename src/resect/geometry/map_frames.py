@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from resect.runtime.arrays import Array
+from resect.runtime.arrays import Array, lengths
 from resect.runtime.errors import InputError
 
 
@@ -31,10 +31,11 @@ class Origin:
 
     @classmethod
     def amid(cls, geodetic: Array) -> "Origin":
-        """The median, taken in Earth-centred coordinates so that the 180th meridian is no special case."""
+        """The row nearest the median, in Earth-centred coordinates, where the 180th meridian is no special case."""
         centred, heights = _transformer("+proj=cart"), geodetic[np.isfinite(geodetic[:, 2]), 2]
-        middle = np.median(centred.transform(geodetic[:, 0], geodetic[:, 1], np.zeros(len(geodetic))), axis=1)
-        longitude, latitude, _ = centred.transform(*middle, direction="INVERSE")
+        places = np.column_stack(centred.transform(geodetic[:, 0], geodetic[:, 1], np.zeros(len(geodetic))))
+        longitude, latitude, _ = geodetic[np.argmin(lengths(places - np.median(places, axis=0)))].tolist()
+        longitude = (longitude + 180) % 360 - 180
         return cls(
             round(latitude, 7), round(longitude, 7), round(float(np.median(heights)), 2) if len(heights) else 0.0
         )
@@ -87,6 +88,16 @@ class ReferenceSystem:
     @property
     def name(self) -> str:
         return str(self.crs.srs if self.crs.name == "unknown" else f"{self.crs.to_string()} ({self.crs.name})")
+
+    def covers(self, origin: Origin) -> bool:
+        """With a margin, since surveys do cross the edge of a zone."""
+        if not (area := self.crs.area_of_use):
+            return True
+        width = (area.east - area.west) % 360 or 360
+        return bool(
+            area.south - 3 <= origin.latitude <= area.north + 3
+            and (origin.longitude - area.west + 6) % 360 <= width + 12
+        )
 
     @property
     def is_geographic(self) -> bool:

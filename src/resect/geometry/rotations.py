@@ -73,6 +73,15 @@ class Rotation3(Value):
     def retract(self, step: Vector) -> Rotation3:
         return self @ Rotation3.exp(step)
 
+    def local(self, other: Rotation3) -> Vector:  # type: ignore[override]
+        return (self.inverse() @ other).log()
+
+    @classmethod
+    def fault(cls, values: Any) -> Any:
+        matrices = values[:, :, :3]
+        skewed = np.abs(matrices @ transposed(matrices) - np.eye(3)).max(axis=(1, 2), initial=0) > 1e-3
+        return skewed | (np.linalg.det(matrices) < 0)
+
 
 class Pose3(Value):
     """x ↦ R x + t, stored as the 3×4 matrix [R | t]. A step (ω, v) moves it to [R exp([ω]×) | t + R v]."""
@@ -95,11 +104,45 @@ class Pose3(Value):
         """The inverse pose applied to a point."""
         return self.rotation.inverse() @ (point - self.translation)
 
-    def __matmul__(self, point: Vector) -> Vector:
-        return self.rotation @ point + self.translation
+    def inverse(self) -> Pose3:
+        return Pose3(self.rotation.inverse(), self.to_local(Vector(0, 0, 0)))
+
+    @overload
+    def __matmul__(self, other: Vector) -> Vector: ...
+    @overload
+    def __matmul__(self, other: Pose3) -> Pose3: ...
+    def __matmul__(self, other: Any) -> Any:
+        if isinstance(other, Pose3):
+            return Pose3(self.rotation @ other.rotation, self @ other.translation)
+        return self.rotation @ other + self.translation
+
+    @classmethod
+    def exp(cls, twist: Vector) -> Pose3:
+        """From (ω, v)."""
+        turn, velocity, squared = twist[:3], twist[3:], twist[:3].squared_norm()
+        angle, small = sqrt(squared), squared < 1e-4
+        first = where(small, 0.5 - squared / 24, (1 - cos(angle)) / squared)
+        second = where(small, 1 / 6 - squared / 120, (1 - sin(angle) / angle) / squared)
+        return Pose3(Rotation3.exp(turn), velocity + turn.cross(velocity * first + turn.cross(velocity) * second))
+
+    def log(self) -> Vector:
+        """(ω, v)."""
+        quaternion, shift = self.rotation.quaternion(), self.translation
+        ratio = angle_over_radius(quaternion[1:].squared_norm(), quaternion[0])  # (θ / 2) / sin(θ / 2)
+        turn = quaternion[1:] * (2 * ratio)
+        squared = turn.squared_norm()
+        second = where(squared < 1e-4, 1 / 12 + squared / 720, (1 - ratio * quaternion[0]) / squared)
+        return Vector(*turn, *(shift + turn.cross(turn.cross(shift) * second - shift * 0.5)))
 
     def retract(self, step: Vector) -> Pose3:
         return Pose3(self.rotation.retract(step[:3]), self @ step[3:])
+
+    def local(self, other: Pose3) -> Vector:  # type: ignore[override]
+        return Pose3(self.rotation.inverse() @ other.rotation, self.to_local(other.translation)).log()
+
+    @classmethod
+    def fault(cls, values: Any) -> Any:
+        return Rotation3.fault(values)
 
 
 @Traced
@@ -110,6 +153,16 @@ def rotation_from_vector(vector: Vector3) -> Rotation3:
 @Traced
 def quaternion_from_rotation(rotation: Rotation3) -> Annotated[Vector, 4]:
     return rotation.quaternion()
+
+
+@Traced
+def rotation_from_quaternion(quaternion: Annotated[Vector, 4]) -> Rotation3:
+    return Rotation3.from_quaternion(quaternion)
+
+
+@Traced
+def vector_from_rotation(rotation: Rotation3) -> Vector3:
+    return rotation.log()
 
 
 def transposed(matrices: Array) -> Array:

@@ -20,31 +20,44 @@ _LAYOUTS: dict[int, tuple[ModelName, tuple[int, ...]]] = {
     9: ("fisheye", (FOCAL, CX, CY, K1, K2)),
 }
 
+MODEL_NAMES = {
+    0: "SIMPLE_PINHOLE", 1: "PINHOLE", 2: "SIMPLE_RADIAL", 3: "RADIAL", 4: "OPENCV", 5: "OPENCV_FISHEYE",
+    8: "SIMPLE_RADIAL_FISHEYE", 9: "RADIAL_FISHEYE", _EQUIRECTANGULAR: "EQUIRECTANGULAR",
+}  # fmt: skip
+
 
 def from_colmap(model_id: int, parameters: Array) -> tuple[ModelName, Array]:
-    if model_id == _EQUIRECTANGULAR and len(parameters) == 2 and parameters.min() > 0:
-        return "equirectangular", Cameras.centered("equirectangular", parameters[None], np.zeros(1)).intrinsics[0]
-    if model_id not in _LAYOUTS:
-        raise InputError(
-            f"COLMAP camera model {model_id} is not supported; use a pinhole, radial, OPENCV, fisheye or 360° one"
-        )
-    model, places = _LAYOUTS[model_id]
-    if len(parameters) != len(places) or not np.isfinite(parameters).all() or parameters[0] <= 0:
+    if len(parameters) != parameter_count(model_id) or not np.isfinite(parameters).all() or parameters[0] <= 0:
         raise InputError(f"{parameters.tolist()} are not the parameters of COLMAP camera model {model_id}")
+    if model_id == _EQUIRECTANGULAR:
+        return "equirectangular", Cameras.centered("equirectangular", parameters[None], np.zeros(1)).intrinsics[0]
+    model, places = _LAYOUTS[model_id]
     intrinsics = np.zeros(8)
     intrinsics[list(places)] = parameters
     intrinsics[ASPECT] = intrinsics[ASPECT] / intrinsics[FOCAL] - 1 if ASPECT in places else 0
     return model, intrinsics
 
 
-def to_colmap(model: ModelName, intrinsics: Array) -> tuple[int, Array]:
-    """The first COLMAP model of that kind that holds the intrinsics exactly."""
+def free_intrinsics(model_id: int) -> list[int]:
+    """Those that COLMAP adjusts by default: all but the principal point."""
+    return [place for place in _LAYOUTS.get(model_id, ("", ()))[1] if place not in (CX, CY)]
+
+
+def parameter_count(model_id: int) -> int:
+    if model_id not in MODEL_NAMES:
+        raise InputError(
+            f"COLMAP camera model {model_id} is not supported; use a pinhole, radial, OPENCV, fisheye or 360° one"
+        )
+    return 2 if model_id == _EQUIRECTANGULAR else len(_LAYOUTS[model_id][1])
+
+
+def to_colmap(model: ModelName, intrinsics: Array, model_id: int | None = None) -> tuple[int, Array]:
+    """By default, the first COLMAP model of that kind that holds the intrinsics exactly."""
     if model == "equirectangular":
         return _EQUIRECTANGULAR, 2 * intrinsics[CX:K1]
     used = set(np.flatnonzero(intrinsics)) | set(MODELS[model][1])
-    model_id, places = next(
-        (key, places) for key, (name, places) in _LAYOUTS.items() if name == model and used <= set(places)
-    )
+    if model_id is None:
+        model_id = next(key for key, (name, places) in _LAYOUTS.items() if name == model and used <= set(places))
     parameters = intrinsics.copy()
     parameters[ASPECT] = intrinsics[FOCAL] * (1 + intrinsics[ASPECT])
-    return model_id, parameters[list(places)]
+    return model_id, parameters[list(_LAYOUTS[model_id][1])]

@@ -1,60 +1,107 @@
-"""Writing a binary COLMAP model: cameras.bin, images.bin and points3D.bin, little-endian and unpadded."""
+"""Writing a COLMAP model: cameras, images and points3D, as text or as little-endian, unpadded binary."""
 
 import os
 import struct
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from resect.geometry.rotations import quaternion_from_rotation, rotated
-from resect.io.colmap_cameras import to_colmap
+from resect.io.colmap_cameras import MODEL_NAMES, to_colmap
+from resect.runtime.arrays import Array
 from resect.sfm.data import Reconstruction
 
-_KEYPOINT = np.dtype([("pixel", "<f8", 2), ("point", "<i8")])  # "no point" is all ones, as −1 is
-_POINT = np.dtype([("id", "<u8"), ("position", "<f8", 3), ("color", "u1", 3), ("error", "<f8"), ("views", "<u8")])
+KEYPOINT = np.dtype([("pixel", "<f8", 2), ("point", "<i8")])  # "no point" is all ones, as −1 is
+POINT = np.dtype([("id", "<u8"), ("position", "<f8", 3), ("color", "u1", 3), ("error", "<f8"), ("views", "<u8")])
 
 
-def write_colmap_model(model: Reconstruction, folder: Path) -> None:
-    folder.mkdir(parents=True)
-    _write_cameras(model, folder / "cameras.bin")
-    _write_images(model, folder / "images.bin")
-    _write_points(model, folder / "points3D.bin")
+@dataclass(frozen=True)
+class Numbering:
+    """What a model that was read had, and keeps when it is written back."""
+
+    camera_ids: Array
+    camera_models: list[int | None]
+    point_ids: Array
+    is_text: bool
 
 
-def _write_cameras(model: Reconstruction, path: Path) -> None:
-    cameras = model.collection.cameras
-    with path.open("wb") as file:
-        file.write(struct.pack("<Q", len(cameras)))
-        for index, name in enumerate(cameras.models):
-            model_id, parameters = to_colmap(name, cameras.intrinsics[index])
-            file.write(struct.pack(f"<IiQQ{len(parameters)}d", index + 1, model_id, *cameras.sizes[index], *parameters))
+def write_colmap_model(model: Reconstruction, folder: Path, numbering: Numbering | None = None) -> None:
+    collection, features, tracks, cameras = (
+        model.collection,
+        model.collection.features,
+        model.tracks,
+        model.collection.cameras,
+    )
+    numbering = numbering or Numbering(
+        np.arange(len(cameras)) + 1, [None] * len(cameras), np.arange(len(tracks)) + 1, False
+    )
+    calibrations = [
+        to_colmap(*camera) for camera in zip(cameras.models, cameras.intrinsics, numbering.camera_models, strict=True)
+    ]
+    camera_rows = [
+        (k, kind, *size, *values)
+        for k, (kind, values), size in zip(
+            numbering.camera_ids.tolist(), calibrations, cameras.sizes.tolist(), strict=True
+        )
+    ]
 
-
-def _write_images(model: Reconstruction, path: Path) -> None:
-    collection, features = model.collection, model.collection.features
-    keypoints = np.empty(len(features.keypoints), _KEYPOINT)
+    keypoints = np.empty(len(features.keypoints), KEYPOINT)
     keypoints["pixel"], keypoints["point"] = features.keypoints[:, :2], -1
-    keypoints["point"][model.tracks.features] = model.tracks.point + 1
+    keypoints["point"][tracks.features] = numbering.point_ids[tracks.point]
     poses = np.hstack([quaternion_from_rotation.evaluate(model.rotations), -rotated(model.rotations, model.centers)])
-    with path.open("wb") as file:
-        file.write(struct.pack("<Q", len(collection)))
-        for photo, name in enumerate(collection.names):
-            own = keypoints[features.starts[photo] : features.starts[photo + 1]]
-            file.write(struct.pack("<I7dI", collection.ids[photo], *poses[photo], collection.camera[photo] + 1))
-            file.write(os.fsencode(name) + struct.pack("<xQ", len(own)))
-            file.write(own.tobytes())
+    image_rows = [
+        (k, *pose, camera)
+        for k, pose, camera in zip(
+            collection.ids.tolist(), poses.tolist(), numbering.camera_ids[collection.camera].tolist(), strict=True
+        )
+    ]
+    images = list(zip(image_rows, collection.names, np.split(keypoints, features.starts[1:-1]), strict=True))
 
-
-def _write_points(model: Reconstruction, path: Path) -> None:
-    collection, tracks = model.collection, model.tracks
-    points = np.empty(len(tracks), _POINT)
-    points["id"], points["position"], points["color"] = np.arange(len(tracks)) + 1, model.points, model.colors
-    points["error"], points["views"] = model.point_errors_px, np.diff(tracks.starts)
+    points = np.empty(len(tracks), POINT)
+    points["id"], points["position"], points["color"] = numbering.point_ids, model.points, model.colors
+    points["error"], points["views"] = np.nan_to_num(model.point_errors_px, posinf=-1), np.diff(tracks.starts)
     views = np.empty((len(tracks.features), 2), "<u4")
-    views[:, 0], views[:, 1] = collection.ids[model.photo], tracks.features - collection.features.starts[model.photo]
-    # Each point's record is followed by its views.
-    run_lengths = np.column_stack([np.full(len(tracks), _POINT.itemsize), 8 * np.diff(tracks.starts)]).ravel()
-    in_record = np.repeat(np.tile([True, False], len(tracks)), run_lengths)
+    views[:, 0], views[:, 1] = collection.ids[model.photo], tracks.features - features.starts[model.photo]
+    folder.mkdir(parents=True)
+    (_write_text if numbering.is_text else _write_binary)(folder, camera_rows, images, points, views)
+
+
+def record_mask(view_counts: Array) -> Array:
+    """Which bytes of points3D.bin, after its count, are the points' own: each is followed by its views."""
+    run_lengths = np.column_stack([np.full(len(view_counts), POINT.itemsize), 8 * view_counts.astype(int)]).ravel()
+    return np.repeat(np.tile([True, False], len(view_counts)), run_lengths)
+
+
+def _write_binary(folder: Path, cameras: list[tuple], images: list[tuple], points: Array, views: Array) -> None:
+    records = [struct.pack(f"<IiQQ{len(row) - 4}d", *row) for row in cameras]
+    (folder / "cameras.bin").write_bytes(b"".join([struct.pack("<Q", len(cameras)), *records]))
+    with (folder / "images.bin").open("wb") as file:
+        file.write(struct.pack("<Q", len(images)))
+        for row, name, keypoints in images:
+            file.write(struct.pack("<I7dI", *row) + os.fsencode(name) + struct.pack("<xQ", len(keypoints)))
+            file.write(keypoints.tobytes())
+    in_record = record_mask(points["views"])
     data = np.empty(len(in_record), np.uint8)
     data[in_record], data[~in_record] = points.view(np.uint8), views.view(np.uint8).ravel()
-    path.write_bytes(struct.pack("<Q", len(tracks)) + data.tobytes())
+    (folder / "points3D.bin").write_bytes(struct.pack("<Q", len(points)) + data.tobytes())
+
+
+def _write_text(folder: Path, cameras: list[tuple], images: list[tuple], points: Array, views: Array) -> None:
+    numbers, ends = views.ravel().tolist(), (2 * np.cumsum(points["views"])).tolist()
+    tables = {
+        "cameras": [(row[0], MODEL_NAMES[row[1]], *row[2:]) for row in cameras],
+        "images": [
+            line
+            for row, name, own in images
+            for line in ((*row, name), [x for pixel, point in own.tolist() for x in (*pixel.tolist(), point)])
+        ],
+        "points3D": [
+            (k, *xyz.tolist(), *rgb.tolist(), error, *numbers[end - 2 * count : end])
+            for (k, xyz, rgb, error, count), end in zip(points.tolist(), ends, strict=True)
+        ],
+    }
+    for name, rows in tables.items():
+        (folder / f"{name}.txt").write_text(
+            "".join(" ".join(map(str, row)) + "\n" for row in rows), "utf-8", "surrogateescape"
+        )

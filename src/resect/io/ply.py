@@ -8,12 +8,24 @@ import numpy as np
 from resect.runtime.arrays import Array
 
 
-def write_ply(points: Array, colors: Array, path: Path, comments: Sequence[str] = ()) -> None:
+def write_ply(
+    points: Array, colors: Array, path: Path, comments: Sequence[str] = (), deviations: Array | None = None
+) -> None:
     """Points (n, 3), float32 or float64, with uint8 colours (n, 3)."""
-    vertices = np.empty(len(points), [("position", points.dtype.newbyteorder("<"), 3), ("color", "u1", 3)])
+    vertices = np.empty(
+        len(points),
+        [
+            ("position", points.dtype.newbyteorder("<"), 3),
+            ("color", "u1", 3),
+            ("deviation", "<f4", (int(deviations is not None),)),
+        ],
+    )
     vertices["position"], vertices["color"] = points, colors
     header = ["ply", "format binary_little_endian 1.0", *(f"comment {' '.join(text.split())}" for text in comments)]
     header += [f"element vertex {len(points)}"]
     header += [f"property {'float' if points.itemsize == 4 else 'double'} {axis}" for axis in "xyz"]
     header += [f"property uchar {name}" for name in ("red", "green", "blue")]
+    if deviations is not None:
+        vertices["deviation"][:, 0] = deviations
+        header.append("property float deviation")
     path.write_bytes("\n".join([*header, "end_header\n"]).encode("ascii", "replace") + vertices.tobytes())

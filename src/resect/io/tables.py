@@ -62,8 +62,10 @@ def read_rows(path: Path) -> list[Row]:
             )
             return [row for row in found if any(row.cells)]
 
-        def numbers(separator: str) -> int:
-            return sum(row.is_number(column) for row in rows(separator, 200) for column in range(len(row.cells)))
+        def numbers(separator: str) -> float:
+            sample = rows(separator, 200)
+            cells = [row.is_number(column) for row in sample for column in range(len(row.cells))]
+            return sum(cells) + 1e-6 * (len(cells) - len(sample))
 
         # A comma also cuts decimals in two, so it needs a clear lead.
         return rows(

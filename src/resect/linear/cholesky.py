@@ -7,9 +7,9 @@ import numpy as np
 
 from resect.linear.blocks import BlockMatrix, BlockPattern, aligned_empty
 from resect.linear.small import invert_factor
-from resect.runtime.arrays import Array, starts_from_sizes
+from resect.runtime.arrays import Array, group_of_rows, starts_from_sizes
 from resect.runtime.grouping import group_by
-from resect.runtime.kernel import kernel
+from resect.runtime.kernel import inline, kernel
 from resect.runtime.vectors import add_product, add_times_vector, set_product, set_zero, stack
 
 _ALWAYS_CHEAP = 200  # block rows; below this, finding an order takes longer than a dense factorisation
@@ -106,6 +106,43 @@ def _kernels(size: int) -> tuple[Callable[..., bool], Callable[..., None]]:
     return factorize, substitute
 
 
+@cache
+def _inverse_kernel(size: int) -> Callable[..., None]:
+    @inline
+    def flip(source: Array, target: Array) -> None:
+        for a in range(size):
+            for b in range(size):
+                target[a, b] = source[b, a]
+
+    @kernel
+    def invert_selected(
+        starts: Array, columns: Array, factor: Array, slot: Array, scaled: Array, inverse: Array
+    ) -> None:
+        """Takahashi's recurrence: Z_j = U_jj⁻¹ (U_jj⁻ᵀ e_j − Σ U_jk Z_k), which needs Z only where U has blocks."""
+        pivot, flipped = stack((size, size)), stack((size, size))
+        for j in range(len(starts) - 2, -1, -1):
+            first, last = starts[j], starts[j + 1]
+            flip(factor[first], pivot)
+            set_product(inverse[first], 1.0, pivot, pivot, size, size, size)
+            for at in range(first + 1, last):
+                slot[columns[at]] = at
+                set_product(scaled[at - first], 1.0, factor[at], pivot, size, size, size)  # (U_jj⁻¹ U_jk)ᵀ
+                set_zero(inverse[at], size * size)
+            for at in range(first + 1, last):
+                for known in range(starts[columns[at]], starts[columns[at] + 1]):
+                    other = slot[columns[known]]
+                    if first < other < last:
+                        add_product(inverse[other], -1.0, scaled[at - first], inverse[known], size, size, size)
+                        if other != at:
+                            flip(inverse[known], flipped)
+                            add_product(inverse[at], -1.0, scaled[other - first], flipped, size, size, size)
+            for at in range(first + 1, last):
+                flip(inverse[at], flipped)
+                add_product(inverse[first], -1.0, scaled[at - first], flipped, size, size, size)
+
+    return invert_selected
+
+
 class Cholesky:
     """Analyse a pattern once; then `factorize` each matrix, and `solve` with it."""
 
@@ -146,3 +183,13 @@ class Cholesky:
         x[self._position] = right_side
         _kernels(self._size)[1](self._starts, columns, factor, x)
         return x[self._position]
+
+    def selected_inverse(self) -> Array:
+        """The blocks of A⁻¹ where A has blocks, for the matrix last factorised."""
+        _, columns, _, factor = self._storage
+        count, inverse = len(self._position), np.empty_like(factor)
+        scaled = np.empty((np.diff(self._starts).max(initial=0), self._size, self._size))
+        _inverse_kernel(self._size)(self._starts, columns, factor, np.full(count, -1), scaled, inverse)
+        keys = group_of_rows(self._starts).astype(np.int64) * count + columns
+        blocks = inverse[np.searchsorted(keys, self._earlier.astype(np.int64) * count + self._later)]
+        return np.where(self._flipped[:, None, None], blocks.swapaxes(1, 2), blocks)

@@ -1,76 +1,171 @@
-"""Variables and batches of residuals, as the solver holds them."""
+"""Many rows of one residual."""
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from resect.optimize.losses import Loss
+from resect.optimize.numpy_residuals import NumpyRows
+from resect.optimize.residuals import Batched, linear_model, whitened
+from resect.optimize.variables import State, VariableRows, Variables
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
-from resect.symbolic.function import Kind, Rows, Traced, index_table
+from resect.symbolic.function import Rows, Traced, index_table
 
 
-@dataclass(frozen=True, eq=False)
-class Variables:
-    """A group of unknowns of one kind. Index it to say which of them each row of a batch uses."""
-
-    kind: Kind
-    guess: Array
-    """(n, kind.size)."""
-    free: Array
-    """(n, kind.freedom) False where a degree of freedom is held."""
-
-    def __len__(self) -> int:
-        return len(self.guess)
-
-    def __getitem__(self, index: Array | slice) -> VariableRows:
-        index = np.arange(len(self))[index] if isinstance(index, slice) else np.asarray(index)
-        return VariableRows(self.guess.reshape(len(self), *self.kind.shape), index, self)
-
-    def moved(self, values: Array, step: Array) -> Array:
-        out = np.empty_like(values)
-        self.kind.retraction().interpret([values, step], out)
-        return out
-
-
-@dataclass(frozen=True)
-class VariableRows(Rows):
-    variables: Variables
-
-
-State: TypeAlias = dict[Variables, Array]
-"""The values of every group, each (n, kind.size)."""
-
-
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Batch:
-    """Many rows of one residual."""
-
     function: Traced[..., Any]
     sources: tuple[Variables | Array, ...]
     """For each argument, its variables or its table of data."""
     index: Array
     """(rows, arguments) int32: the row of each source."""
     loss: Loss
+    numpy_rows: NumpyRows | None = None
+    """What computes some of the tables afresh, for a NumPy residual."""
 
     @classmethod
-    def of(cls, function: Traced[..., Any], arguments: Sequence[Any], loss: Loss) -> Batch:
-        arguments = [argument[:] if isinstance(argument, Variables) else argument for argument in arguments]
+    def of(cls, function: Traced[..., Any] | Batched, arguments: Sequence[Any], loss: Loss) -> Batch:
+        arguments, numpy_rows = (
+            [argument[:] if isinstance(argument, Variables) else argument for argument in arguments],
+            None,
+        )
+        if isinstance(function, Batched):
+            numpy_rows = NumpyRows(function, arguments)
+            kinds = tuple(rows.variables.kind for rows in numpy_rows.rows)
+            for rows in numpy_rows.rows:
+                rows.check(f"{numpy_rows.name}: a variable")
+            *anchors, jacobians, residuals = numpy_rows.tables(
+                {rows.variables: rows.variables.guess for rows in numpy_rows.rows}, False
+            )
+            function, count = linear_model(kinds, residuals.shape[1], numpy_rows.name), len(residuals)
+            anchors = [own.reshape(count, *kind.shape) for own, kind in zip(anchors, kinds, strict=True)]
+            arguments = [
+                *numpy_rows.rows,
+                *anchors,
+                jacobians.reshape(count, residuals.shape[1], -1),
+                np.zeros_like(residuals),
+            ]
+        if not isinstance(function, Traced):
+            raise InputError(f"{getattr(function, '__name__', function)} must be marked @residual or @batched")
+        function = function.specialized(
+            [
+                a.variables.kind if isinstance(a, VariableRows) else np.shape(a.table if isinstance(a, Rows) else a)
+                for a in arguments
+            ]
+        )
         tables, indices, count = function.bind(arguments)
         sources: list[Variables | Array] = []
         for (name, kind), argument, table in zip(function.kinds.items(), arguments, tables, strict=True):
-            if isinstance(argument, VariableRows) and (given := argument.variables.kind) != kind:
-                raise InputError(f"{function.name}: `{name}` is a {kind.type.__name__}, not a {given.type.__name__}")
+            if not isinstance(argument, VariableRows):
+                kind.check(table.reshape(len(table), *kind.shape), f"{function.name}: `{name}`")
+            elif not issubclass((given := argument.variables.kind).type, kind.type):
+                raise InputError(
+                    f"{function.name}: `{name}` is a {kind.type.__name__}, but its variables are {given.type.__name__}"
+                )
+            elif argument.variables.marginalized.any() and argument.variables.marginalized[argument.index].any():
+                raise InputError(f"{function.name}: `{name}` uses a variable that was marginalised")
             sources.append(argument.variables if isinstance(argument, VariableRows) else table)
-        return cls(function, tuple(sources), index_table(tables, indices, count), loss)
+        if not function.outputs:
+            raise InputError(f"{function.name} returns nothing")
+        return cls(function, tuple(sources), index_table(tables, indices, count), loss, numpy_rows)
 
-    def tables(self, state: State) -> tuple[Array, ...]:
-        return tuple(state[source] if isinstance(source, Variables) else source for source in self.sources)
+    def with_arguments(self, function: Traced[..., Any], *tables: Array) -> Batch:
+        """For a function that takes further tables of data, each with one row or with one for each of ours."""
+        index = np.hstack([self.index, index_table(tables, [None] * len(tables), len(self.index))])
+        return Batch(function, (*self.sources, *tables), index, self.loss, self.numpy_rows)
+
+    def weighted(self, sigma: Any, covariance: Any, information: Any) -> Batch:
+        given = [np.asarray(noise, float) for noise in (sigma, covariance, information) if noise is not None]
+        if not given:
+            return self
+        name, rows, height, noise = self.function.name, len(self.index), len(self.function.outputs), given[0]
+        shapes = (
+            [(), (height,), (rows,), (rows, 1), (rows, height)]
+            if sigma is not None
+            else [(height, height), (rows, height, height)]
+        )
+        if len(given) > 1 or noise.shape not in shapes:
+            raise InputError(
+                f"{name}: give one of sigma, covariance and information, shaped as one of {shapes}, not {noise.shape}"
+            )
+        if sigma is not None:
+            if noise.shape == (height,) == (rows,) and height > 1:
+                raise InputError(
+                    f"{name}: sigma could be by row or by component; give it shape ({rows}, 1) or ({rows}, {height})"
+                )
+            noise = noise.reshape((1, -1) if noise.shape == (height,) else (-1, *(noise.shape[1:] or (1,))))
+            if len(wrong := np.argwhere(~(noise > 0))):
+                raise InputError(f"{name}: sigma is not positive in row {wrong[0, 0]}")
+            return self.with_arguments(whitened(self.function, False), np.ascontiguousarray(np.ones(height) / noise))
+        noise = noise.reshape(-1, height, height)
+        return self.with_arguments(
+            whitened(self.function, True), _root(noise, covariance is not None, name).reshape(len(noise), -1)
+        )
+
+    def update(self, **data: Any) -> None:
+        """Give arguments new data, by name and in the shape that they had. Nothing is compiled again."""
+        names, sources = (
+            self.numpy_rows.batched.names if self.numpy_rows else list(self.function.kinds),
+            list(self.sources),
+        )
+        for name, values in data.items():
+            k = names.index(name) if name in names else -1
+            if k < 0 or (k in self.numpy_rows.places if self.numpy_rows else isinstance(sources[k], Variables)):
+                raise InputError(f"{self.function.name} has no data called `{name}`")
+            if self.numpy_rows:
+                self.numpy_rows.arguments[k] = values
+                continue
+            kind, values = self.function.kinds[name], np.array(values, float, order="C")
+            shape = (len(sources[k]), *kind.shape)
+            if values.shape not in (shape, shape[1:] if shape[0] == 1 else shape):
+                raise InputError(f"{self.function.name}: `{name}` needs an array {shape}, not {values.shape}")
+            kind.check(values.reshape(shape), f"{self.function.name}: `{name}`")
+            sources[k] = values.reshape(shape[0], kind.size)
+        self.sources = tuple(sources)
+
+    def tables(self, state: State, derivatives: bool = False) -> tuple[Array, ...]:
+        tables = [state[source] if isinstance(source, Variables) else source for source in self.sources]
+        if self.numpy_rows:
+            computed, first = self.numpy_rows.tables(state, derivatives), len(self.numpy_rows.rows)
+            tables[first : first + len(computed)] = computed
+        return tuple(tables)
 
     def arguments_from(self, groups: Sequence[Variables]) -> tuple[int, ...]:
         """The arguments that are variables of those groups."""
         return tuple(k for k, source in enumerate(self.sources) if any(source is group for group in groups))
+
+    def interpreted(self, state: State, arguments: tuple[int, ...] = ()) -> tuple[Array, Array]:
+        """Residuals (rows, m), and their Jacobian (rows, m, freedoms) by some arguments, without compiling."""
+        program, rows, height = (
+            self.function.program_with_jacobian(arguments),
+            len(self.index),
+            len(self.function.outputs),
+        )
+        tables = zip(self.tables(state, bool(arguments)), self.index.T, strict=True)
+        program.interpret(
+            [table if len(table) == 1 else table[index] for table, index in tables],
+            out := np.empty((rows, len(program.outputs))),
+        )
+        return out[:, :height], out[:, height:].reshape(rows, height, len(program.outputs) // height - 1)
+
+
+def _root(matrices: Array, inverted: bool, name: str) -> Array:
+    """R with RᵀR equal to each matrix, or to its inverse. Information may be singular; a covariance may not."""
+    sound = np.abs(matrices - matrices.swapaxes(1, 2)).max(axis=(1, 2), initial=0) <= 1e-6 * np.abs(matrices).max(
+        axis=(1, 2), initial=0
+    )
+    if sound.all():
+        with contextlib.suppress(np.linalg.LinAlgError):
+            lower = np.linalg.cholesky(matrices)
+            return np.ascontiguousarray(np.linalg.inv(lower) if inverted else lower.swapaxes(1, 2))
+        values, vectors = np.linalg.eigh(matrices)
+        sound = values[:, 0] > (1e-14 if inverted else -1e-12) * values[:, -1] - (0 if inverted else 1e-300)
+        if sound.all() and not inverted:
+            return np.ascontiguousarray(np.sqrt(np.maximum(values, 0))[:, :, None] * vectors.swapaxes(1, 2))
+    raise InputError(f"{name}: the matrix of row {np.argmin(sound)} is not symmetric and positive definite")

@@ -1,43 +1,52 @@
-"""The sparse driver's outer loop. It sees only cost, linearise, solve and retract."""
+"""The outer loop. It sees only cost, linearise, solve and retract."""
 
 import math
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeAlias
 
-from resect.optimize.batches import State
 from resect.optimize.damping import LARGEST_DAMPING, next_damping
+from resect.optimize.variables import State, Variables
 
-LinearSolver: TypeAlias = Literal["auto", "cholesky", "cg"]
-Reason: TypeAlias = Literal["converged", "iteration limit"]
+LinearSolver: TypeAlias = Literal["auto", "qr", "cholesky", "cg"]
+Reason: TypeAlias = Literal["converged", "iteration limit", "stalled", "interrupted", "callback"]
 
 
 @dataclass(frozen=True)
 class Options:
-    max_iterations: int = 100
-    """Steps tried, whether accepted or not."""
-    tolerance: float = 1e-8
-    """Stop when a step changes the cost by less than this share of it."""
+    max_iterations: int | None = None
+    """Steps tried, whether accepted or not. By default 100, or 5,000 for QR."""
+    tolerance: float | None = None
+    """Stop when a step changes the cost by less than this share of it. By default 10⁻⁶, or 10⁻¹⁵ for QR."""
     damping: float = 1e-4
     """The first λ. Smaller suits a start that is close to the optimum."""
     linear_solver: LinearSolver = "auto"
-    """For the reduced system. "auto" takes Cholesky unless its fill makes conjugate gradients cheaper."""
+    """"auto" takes dense QR for a tiny problem, else Cholesky unless its fill makes conjugate gradients cheaper."""
+    eliminate: Variables | Literal["auto"] | None = "auto"
+    """The group that the Schur complement removes. "auto" takes an independent one that holds most unknowns."""
 
 
-@dataclass(frozen=True)
-class Summary:
-    reason: Reason
-    iterations: int
-    history: list[tuple[float, float]]
+@dataclass
+class Run:
+    """A minimisation so far. It always holds the best state, so that an interruption loses nothing."""
+
+    state: State
+    start: float = field(default_factory=time.perf_counter)
+    history: list[tuple[float, float]] = field(default_factory=list)
     """(seconds, cost) at the start and after each accepted step."""
+    iterations: int = 0
+    reason: Reason = "interrupted"
 
-    @property
-    def cost(self) -> float:
-        """Half the sum of the losses."""
-        return self.history[-1][1]
+    def record(self, state: State, cost: float) -> None:
+        self.state = state
+        self.history.append((time.perf_counter() - self.start, cost))
 
 
 class Objective(Protocol):
+    ITERATIONS: int
+    TOLERANCE: float
+
     def cost(self, state: State) -> float: ...
 
     def linearize(self, state: State) -> None: ...
@@ -48,25 +57,35 @@ class Objective(Protocol):
     def retract(self, state: State, step: Any) -> State: ...
 
 
-def minimize(objective: Objective, state: State, options: Options) -> tuple[State, Summary]:
-    """The best state found."""
-    start, cost = time.perf_counter(), objective.cost(state)
-    history = [(time.perf_counter() - start, cost)]
-    damping, growth, moved = options.damping, 2.0, True
-    for iteration in range(1, options.max_iterations + 1):
-        if moved:
-            objective.linearize(state)
+def minimize(objective: Objective, run: Run, options: Options, should_stop: Callable[[], Any] | None = None) -> Reason:
+    """Advances the run. `should_stop` is asked after each accepted step."""
+    tolerance = objective.TOLERANCE if options.tolerance is None else options.tolerance
+    run.record(run.state, cost := objective.cost(run.state))
+    damping, growth, moved, promised, negligible = options.damping, 2.0, True, 0.0, 1e-20 * cost + 1e-25
+    for _ in range(objective.ITERATIONS if options.max_iterations is None else options.max_iterations):
+        if fresh := moved:
+            objective.linearize(run.state)
+        run.iterations += 1
         moved, gain_ratio, settled = False, 0.0, False
         if solved := objective.solve(damping):
             step, predicted = solved
-            trial = objective.retract(state, step)
-            trial_cost = objective.cost(trial)
+            trial = objective.retract(run.state, step)
+            trial_cost, promised = objective.cost(trial), predicted if fresh else promised
             decrease = cost - trial_cost if math.isfinite(trial_cost) else -math.inf
-            settled = max(decrease, predicted) <= options.tolerance * cost
+            settled = predicted <= tolerance * cost and decrease <= tolerance * cost
             if moved := decrease > 0 and predicted > 0:
-                state, cost, gain_ratio = trial, trial_cost, decrease / predicted
-                history.append((time.perf_counter() - start, cost))
-        damping, growth = next_damping(damping, growth, gain_ratio)
+                cost, gain_ratio = trial_cost, decrease / predicted
+                run.record(trial, cost)
+                if should_stop and should_stop():
+                    return "callback"
+        if damping > LARGEST_DAMPING and cost > negligible:
+            return "stalled"
         if settled or damping > LARGEST_DAMPING:
-            return state, Summary("converged", iteration, history)
-    return state, Summary("iteration limit", options.max_iterations, history)
+            # Damping makes any step small. That is no optimum if a bolder one had promised much more.
+            return (
+                "stalled"
+                if damping > 1 and promised > max(1e-6, 1e3 * tolerance) * cost > 0 and cost > negligible
+                else "converged"
+            )
+        damping, growth = next_damping(damping, growth, gain_ratio)
+    return "iteration limit"

@@ -1,43 +1,82 @@
 """Robust losses ρ(s) of a residual's squared norm s. The cost of a row is ρ(s) / 2, and ρ(s) ≈ s near zero."""
 
 import math
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
 
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
 from resect.runtime.kernel import inline
 
-_SQUARED, _HUBER, _CAUCHY = range(3)
+_SQUARED, _HUBER, _CAUCHY, _TUKEY, _TRUNCATED = range(5)
 
 
 @dataclass(frozen=True)
 class Loss:
-    """Plain least squares. Subclasses give way at residuals longer than `scale`."""
+    """Plain least squares. Subclasses give way at residuals longer than `scale`; without one, it is estimated."""
 
-    scale: float = 1.0
+    scale: float | None = None
     CODE: ClassVar[int] = _SQUARED
+    DEVIATIONS: ClassVar[float] = math.inf
+    """The scale at which it is about 95% as efficient as least squares on Gaussian noise."""
 
     def __post_init__(self) -> None:
-        if not 0 < self.scale < math.inf:
+        if self.scale is not None and not 0 < self.scale < math.inf:
             raise InputError(f"the scale of a loss must be a positive number, not {self.scale}")
 
     @property
     def data(self) -> tuple[int, float]:
         """As kernels take it, so that a change of loss compiles nothing."""
-        return self.CODE, float(self.scale)
+        return self.CODE, float(self.scale or 1)
+
+    @property
+    def needs_scale(self) -> bool:
+        return self.scale is None and self.CODE != _SQUARED
+
+    def scaled_to(self, residuals: Array) -> Self:
+        """With the scale that the median of residuals (rows, m) suggests."""
+        height, squares = residuals.shape[1], np.sum(residuals**2, axis=1)
+        variance = np.median(squares) / (height * (1 - 2 / (9 * height)) ** 3)  # Wilson and Hilferty's median of χ²
+        return replace(
+            self, scale=math.sqrt(max(variance, 1e-24 * squares.max(), 1e-200) * (self.DEVIATIONS**2 + height - 1))
+        )
+
+    def cost(self, residuals: Array) -> float:
+        """Of residuals (rows, m), without compiling."""
+        if self.CODE == _SQUARED:
+            return float(np.vdot(residuals, residuals)) / 2
+        return sum(_summed_loss(self.data, row[None], 1, len(row)) for row in residuals) / 2
+
+    def weights(self, residuals: Array) -> Array:
+        if self.CODE == _SQUARED:
+            return np.ones(len(residuals))
+        return np.array([_robust_weight(self.data, squared) for squared in np.sum(residuals**2, axis=1).tolist()])
 
 
 class Huber(Loss):
     """Linear beyond the scale; convex."""
 
-    CODE = _HUBER
+    CODE, DEVIATIONS = _HUBER, 1.345
 
 
 class Cauchy(Loss):
     """Logarithmic beyond the scale."""
 
-    CODE = _CAUCHY
+    CODE, DEVIATIONS = _CAUCHY, 2.385
+
+
+class Tukey(Loss):
+    """Levels off smoothly at the scale, beyond which a row has no influence."""
+
+    CODE, DEVIATIONS = _TUKEY, 4.685
+
+
+class Truncated(Loss):
+    """Quadratic up to the scale, and constant beyond."""
+
+    CODE, DEVIATIONS = _TRUNCATED, 2.795
 
 
 @inline
@@ -48,27 +87,36 @@ def squared_norm(values: Array, count: int) -> float:
     return squared
 
 
-@inline
-def summed_loss(loss: tuple[int, float], residuals: Array, rows: int, height: int) -> float:
-    """Σ ρ(s) over a few rows of residuals."""
-    (code, scale), total = loss, 0.0
+def _summed_loss(loss: tuple[int, float], residuals: Array, rows: int, height: int) -> float:
+    """Σ ρ(s) over a few rows of residuals. A NaN stays one."""
+    code, limit, total = loss[0], loss[1] * loss[1], 0.0
     for row in range(rows):
-        squared = squared_norm(residuals[row], height)
-        if code == _CAUCHY:  # one logarithm for all rows: this is Π (1 + s / scale²) − 1
-            total += (1 + total) * squared / (scale * scale)
-        elif code == _HUBER and squared > scale * scale:
-            total += scale * (2 * math.sqrt(squared) - scale)
-        else:
+        squared = 0.0
+        for k in range(height):
+            squared += residuals[row, k] * residuals[row, k]
+        if code == _SQUARED:
             total += squared
-    return scale * scale * math.log1p(total) if code == _CAUCHY else total
+        elif code == _CAUCHY:  # one logarithm for all rows: this is Π (1 + s / scale²) − 1
+            total += (1 + total) * squared / limit
+        elif squared > limit:
+            total += (
+                2 * math.sqrt(squared * limit) - limit if code == _HUBER else limit / 3 if code == _TUKEY else limit
+            )
+        else:
+            total += squared * (1 - squared / limit * (1 - squared / (3 * limit))) if code == _TUKEY else squared
+    return limit * math.log1p(total) if code == _CAUCHY else total
 
 
-@inline
-def robust_weight(loss: tuple[int, float], squared: float) -> float:
+def _robust_weight(loss: tuple[int, float], squared: float) -> float:
     """ρ′(s), the weight of a row in the normal equations."""
-    code, scale = loss
+    code, limit = loss[0], loss[1] * loss[1]
+    if code == _SQUARED:
+        return 1.0
     if code == _CAUCHY:
-        return scale * scale / (scale * scale + squared)
-    if code == _HUBER and squared > scale * scale:
-        return scale / math.sqrt(squared)
-    return 1.0
+        return limit / (limit + squared)
+    if squared > limit:
+        return math.sqrt(limit / squared) if code == _HUBER else 0.0
+    return (1 - squared / limit) * (1 - squared / limit) if code == _TUKEY else 1.0
+
+
+summed_loss, robust_weight = inline(_summed_loss), inline(_robust_weight)

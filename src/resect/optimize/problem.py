@@ -1,65 +1,230 @@
-"""Stating a problem: groups of variables, and batches of residuals over them."""
+"""Stating a problem, changing it, and solving it."""
 
+import math
+import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, ParamSpec, TypeVar
+from dataclasses import replace
+from typing import Any, Literal, get_args
 
 import numpy as np
 
-from resect.optimize.batches import Batch, State, Variables
-from resect.optimize.levenberg_marquardt import Options, Summary, minimize
+from resect.optimize.batches import Batch
+from resect.optimize.constraints import Constraint, Penalty
+from resect.optimize.levenberg_marquardt import LinearSolver, Options, Reason, Run, minimize
 from resect.optimize.losses import Loss
+from resect.optimize.marginalization import marginal_prior, rows_using
+from resect.optimize.qr import QrObjective
 from resect.optimize.schur import SchurObjective
-from resect.runtime.arrays import Array
+from resect.optimize.solution import NotConverged, Solution
+from resect.optimize.variables import State, VariableRows, Variables, as_rows
 from resect.runtime.errors import InputError
-from resect.symbolic.function import Traced, kind_of
+from resect.symbolic.function import kind_of
 from resect.symbolic.scalar import Scalar
 from resect.symbolic.values import Matrix, Vector
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-
-
-def residual(function: Callable[Arguments, Result]) -> Traced[Arguments, Result]:
-    """Mark a function of annotated traced values, whose squared result is to be minimised."""
-    return Traced(function)
-
-
-@dataclass(frozen=True)
-class Solution(Summary):
-    """`solution[variables]` is their optimised values."""
-
-    state: State
-
-    def __getitem__(self, variables: Variables) -> Array:
-        return self.state[variables].reshape(len(variables), *variables.kind.shape)
+_TINY_UNKNOWNS, _TINY_ENTRIES, _MAX_DENSE_ENTRIES = 60, 200_000, 10**8
+_ROUNDS = 40  # of tightening constraints and estimating scales
 
 
 class Problem:
+    """Groups of variables, and batches of residuals over them. Each solve starts from the last one's result."""
+
     def __init__(self) -> None:
         self._variables: list[Variables] = []
         self._batches: list[Batch] = []
+        self._constraints: list[Constraint] = []
 
-    def variables(self, guess: Array, kind: Any = None, *, held: Array | bool = False) -> Variables:
-        """A group of unknowns, one for each row of `guess`. `kind` is a type such as Pose3; plain numbers by default.
+    def variables(
+        self, guess: Any, kind: Any = None, *, held: Any = False, lower: Any = -np.inf, upper: Any = np.inf
+    ) -> Variables:
+        """A group of unknowns, one for each row of `guess`.
 
-        `held` marks what must not move: whole variables (n,), or their degrees of freedom (n, freedom).
+        Args:
+            kind: A type such as Pose3. By default Scalar, Vector or Matrix, by the shape of a row.
+            held: What must not move: whole variables (n,), or degrees of freedom (n, freedom) or (1, freedom).
+            lower: With `upper`, bounds for plain numbers, which no trial step crosses.
         """
-        guess = np.array(guess, float, order="C")
-        found = kind_of(kind or (Scalar, Vector, Matrix)[guess.ndim - 1], guess.shape[1:])
-        if guess.shape[1:] != found.shape:
-            raise InputError(f"{found.type.__name__} variables need rows of shape {found.shape}, not {guess.shape[1:]}")
-        held = np.asarray(held, bool)
-        free = np.broadcast_to(~(held[:, None] if held.ndim == 1 else held), (len(guess), found.freedom))
-        self._variables.append(Variables(found, guess.reshape(len(guess), found.size), free))
-        return self._variables[-1]
+        guess = np.asarray(guess, float)
+        if not 1 <= guess.ndim <= 3:
+            raise InputError(f"a guess needs one row for each variable, not shape {guess.shape}")
+        group = Variables(kind_of(kind or (Scalar, Vector, Matrix)[guess.ndim - 1], guess.shape[1:]))
+        group.extend(guess, held=held, lower=lower, upper=upper)
+        self._variables.append(group)
+        return group
 
-    def add(self, function: Traced[..., Any], *arguments: Any, loss: Loss | None = None) -> None:
-        """A batch of rows. Each argument is `variables[index]`, whole variables, or data as `evaluate` takes it."""
-        self._batches.append(Batch.of(function, arguments, loss or Loss()))
+    def _batch(self, function: Any, arguments: tuple[Any, ...], loss: Loss | None) -> Batch:
+        batch = Batch.of(function, arguments, loss or Loss())
+        if len(batch.arguments_from(self._variables)) != sum(isinstance(source, Variables) for source in batch.sources):
+            raise InputError(f"{batch.function.name} uses variables of another problem")
+        return batch
 
-    def solve(self, options: Options | None = None) -> Solution:
-        options = options or Options()
-        objective = SchurObjective(self._variables, self._batches, options.linear_solver)
-        state, summary = minimize(objective, {variables: variables.guess for variables in self._variables}, options)
-        return Solution(**vars(summary), state=state)
+    def add(
+        self,
+        function: Any,
+        *arguments: Any,
+        loss: Loss | None = None,
+        sigma: Any = None,
+        covariance: Any = None,
+        information: Any = None,
+    ) -> Batch:
+        """A batch of rows of one residual. The result can `update` its data, or be removed.
+
+        Args:
+            arguments: Each is `variables[index]`, a whole group, an array with a row for each row, or one value.
+            loss: Applied to each row's whole residual, after the noise.
+            sigma: Standard deviations: one, or by component (m,), by row (rows,), or both (rows, m).
+            covariance: Instead, (m, m) or (rows, m, m); or its inverse, `information`.
+        """
+        self._batches.append(self._batch(function, arguments, loss).weighted(sigma, covariance, information))
+        return self._batches[-1]
+
+    def constrain(
+        self,
+        function: Any,
+        *arguments: Any,
+        relation: Literal["==", "<="] = "==",
+        method: Literal["multipliers", "penalty"] = "multipliers",
+    ) -> Constraint:
+        """Require every component of a residual to be zero, or at most zero."""
+        if relation not in ("==", "<=") or method not in ("multipliers", "penalty"):
+            raise InputError("the relation must be '==' or '<=', and the method 'multipliers' or 'penalty'")
+        self._constraints.append(
+            Constraint(self._batch(function, arguments, None), relation == "<=", method == "multipliers")
+        )
+        return self._constraints[-1]
+
+    def remove(self, added: Batch | Constraint) -> None:
+        if added not in (*self._batches, *self._constraints):
+            raise InputError("that batch is not in this problem")
+        self._batches, self._constraints = (
+            [own for own in self._batches if own is not added],
+            [own for own in self._constraints if own is not added],
+        )
+
+    def marginalize(self, *variables: Variables | VariableRows) -> None:
+        """Replace some variables and their rows by a prior on their neighbours, linearised at the present values.
+
+        They keep their numbers and their last values, and can no longer be used.
+        """
+        chosen = [as_rows(given) for given in variables]
+        if any(rows_using(constraint.batch, chosen).any() for constraint in self._constraints):
+            raise InputError("a variable under a constraint cannot be marginalised")
+        prior = marginal_prior(self._variables, self._scaled(self._start()), chosen)
+        for batch in self._batches:
+            batch.index = batch.index[~rows_using(batch, chosen)]
+        self._batches = [batch for batch in (*self._batches, prior) if batch and len(batch.index)]
+        for rows in chosen:
+            rows.variables.free = rows.variables.free.copy()
+            rows.variables.free[rows.index], rows.variables.marginalized[rows.index] = False, True
+
+    def _start(self) -> State:
+        return {group: group.guess for group in self._variables}
+
+    def _scaled(self, state: State) -> list[Batch]:
+        """Copies of the batches that have rows, each with a scale for its loss."""
+        return [
+            replace(
+                batch,
+                loss=batch.loss.scaled_to(_finite_residuals(batch, state)) if batch.loss.needs_scale else batch.loss,
+            )
+            for batch in self._batches
+            if len(batch.index)
+        ]
+
+    def _objective(self, batches: list[Batch], options: Options) -> QrObjective | SchurObjective:
+        if options.linear_solver not in get_args(LinearSolver):
+            raise InputError(
+                f"there is no linear solver {options.linear_solver!r}; choose from {', '.join(get_args(LinearSolver))}"
+            )
+        unknowns = sum(np.count_nonzero(group.free) for group in self._variables)
+        entries = unknowns * (unknowns + sum(len(batch.index) * len(batch.function.outputs) for batch in batches))
+        tiny = unknowns <= _TINY_UNKNOWNS and entries <= _TINY_ENTRIES and options.eliminate == "auto"
+        if options.linear_solver == "qr" and entries > _MAX_DENSE_ENTRIES:
+            raise InputError(
+                f"dense QR of {unknowns} unknowns would take {8 * entries / 1e9:.1f} GB; use another solver"
+            )
+        if options.linear_solver == "qr" or (options.linear_solver == "auto" and tiny):
+            return QrObjective(self._variables, batches)
+        return SchurObjective(self._variables, batches, options.linear_solver, options.eliminate)
+
+    def solve(self, options: Options | None = None, *, callback: Callable[[Solution], Any] | None = None) -> Solution:
+        """Warns with NotConverged if it runs out of iterations or stalls. Ctrl-C returns the best values so far.
+
+        `callback` sees the solution after each accepted step, and stops the solve by returning True.
+        """
+        options, run = options or Options(), Run(self._start())
+        if not self._variables:
+            raise InputError("the problem has no variables")
+        originals, batches = [batch for batch in self._batches if len(batch.index)], self._scaled(run.state)
+        plain = self._objective(batches, options)
+        if not math.isfinite(cost := plain.cost(run.state)):
+            for batch in batches:
+                _finite_residuals(batch, run.state)
+            raise InputError("the cost overflows at the start")
+        for constraint in self._constraints:
+            _finite_residuals(constraint.batch, run.state)
+        penalties = [Penalty(constraint, run.state, cost) for constraint in self._constraints]
+        objective = self._objective(batches + [penalty.batch for penalty in penalties], options) if penalties else plain
+        if penalties and options.tolerance is None:
+            options = replace(options, tolerance=min(objective.TOLERANCE, 1e-13))
+
+        def solution(reason: Reason) -> Solution:
+            return Solution(
+                run,
+                reason,
+                plain.cost(run.state) if penalties or not run.history else run.history[-1][1],
+                objective,
+                penalties,
+            )
+
+        def should_stop() -> Any:
+            return callback and callback(solution("callback"))
+
+        try:
+            for _ in range(_ROUNDS):
+                reason = minimize(objective, run, options, should_stop)
+                rescaled = [
+                    _rescale(batch, run.state)
+                    for batch, original in zip(batches, originals, strict=True)
+                    if original.loss.needs_scale
+                ]
+                met = [penalty.tighten(run.state) for penalty in penalties]
+                if reason == "callback" or (all(met) and not any(rescaled)):
+                    break
+                options = replace(options, damping=min(options.damping, 1e-9))
+            else:
+                for penalty in penalties:
+                    penalty.check_met()
+                reason = "iteration limit"
+        except KeyboardInterrupt:
+            reason = "interrupted"
+        for group in self._variables:
+            group.guess = run.state[group]
+        if reason in ("iteration limit", "stalled"):
+            warnings.warn(
+                f"the solve did not converge: {reason} after {run.iterations} steps", NotConverged, stacklevel=2
+            )
+        return solution(reason)
+
+
+def _finite_residuals(batch: Batch, state: State) -> np.ndarray:
+    residuals = batch.interpreted(state)[0]
+    if len(wrong := np.argwhere(~np.isfinite(residuals))):
+        raise InputError(f"{batch.function.name} is {residuals[tuple(wrong[0])]} in row {wrong[0, 0]} at the start")
+    return residuals
+
+
+def _rescale(batch: Batch, state: State) -> bool:
+    """Estimate the loss's scale again, and adopt it if it has changed."""
+    loss = batch.loss.scaled_to(batch.interpreted(state)[0])
+    if changed := abs(math.log(loss.data[1] / batch.loss.data[1])) > 0.01:
+        batch.loss = loss
+    return changed
+
+
+def solve_stage(problem: Problem, options: Options) -> Solution:
+    """For a stage of a longer job: always compiled, silent at the iteration limit, and Ctrl-C ends the job."""
+    run = Run(problem._start())
+    objective = SchurObjective(problem._variables, problem._batches, options.linear_solver, options.eliminate)
+    reason = minimize(objective, run, options)
+    return Solution(run, reason, run.history[-1][1], objective, [])

@@ -1,18 +1,20 @@
 """A problem's cost, linearisation and damped step, by elimination onto the kept variables."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from resect.linear.blocks import BlockMatrix, aligned_empty
 from resect.linear.cholesky import Cholesky
 from resect.linear.conjugate_gradients import block_jacobi, conjugate_gradients
-from resect.optimize.batches import Batch, State, Variables
+from resect.optimize.batches import Batch
 from resect.optimize.damping import SMALLEST_CURVATURE
 from resect.optimize.levenberg_marquardt import LinearSolver
 from resect.optimize.row_kernels import cost_kernel, linearize_kernel
-from resect.optimize.schur_kernels import back_substitute_kernel, invert_kernel, reduce_kernel
+from resect.optimize.schur_kernels import back_substitute_kernel, covariance_kernel, invert_kernel, reduce_kernel
 from resect.optimize.structure import Structure
+from resect.optimize.variables import State, Variables
 from resect.runtime.arrays import Array
 from resect.runtime.threads import parallel_map, parallel_ranges
 
@@ -23,8 +25,17 @@ _CG_TOLERANCE, _CG_ITERATIONS = 0.02, 500
 class SchurObjective:
     """Implements `levenberg_marquardt.Objective`. structure.py names the blocks."""
 
-    def __init__(self, groups: Sequence[Variables], batches: Sequence[Batch], linear_solver: LinearSolver) -> None:
-        self.structure = structure = Structure(groups, batches)
+    ITERATIONS, TOLERANCE = 100, 1e-6
+
+    def __init__(
+        self,
+        groups: Sequence[Variables],
+        batches: Sequence[Batch],
+        linear_solver: LinearSolver,
+        eliminate: Any = "auto",
+    ) -> None:
+        self.structure = structure = Structure(groups, batches, eliminate)
+        self.marginalized = {group: group.marginalized.sum() for group in groups}
         (count, size), (inner_count, inner) = structure.free.shape, structure.inner_free.shape
         parts = len(structure.part_bounds) - 1
         self._hessians = aligned_empty(parts, count + len(structure.direct[1]), size, size)
@@ -33,19 +44,19 @@ class SchurObjective:
         self._inner_gradient = np.empty((inner_count, inner))
         self._coupling = aligned_empty(len(structure.links[1]), inner, size)
         self._reduced = BlockMatrix(structure.pattern, aligned_empty(len(structure.pattern.columns), size, size))
-        self._cholesky = None if linear_solver == "cg" else Cholesky(structure.pattern, size)
+        self.cholesky = None if linear_solver == "cg" else Cholesky(structure.pattern, size)
         blocks = len(structure.pattern.columns)
         # A block product takes about as long as one block of a matrix–vector product, which waits for memory.
         # Conjugate gradients need hundreds of those after an elimination, but tens on a graph that fills in.
         budget = max(2e6, 300 * blocks) if structure.eliminated else max(1e4, 30 * blocks)
-        if linear_solver == "auto" and self._cholesky and self._cholesky.block_products > budget:
-            self._cholesky = None
+        if linear_solver == "auto" and self.cholesky and self.cholesky.block_products > budget:
+            self.cholesky = None
 
     def cost(self, state: State) -> float:
         total = 0.0
-        for batch in (placed.batch for placed in self.structure.batches):
-            arguments = batch.tables(state), batch.index, batch.loss.data
-            total += sum(parallel_ranges(cost_kernel(batch.function), len(batch.index), 2 * _GRAIN, *arguments))
+        for batch, index in ((placed.batch, placed.index) for placed in self.structure.batches):
+            arguments = batch.tables(state), index, batch.loss.data
+            total += sum(parallel_ranges(cost_kernel(batch.function), len(index), 2 * _GRAIN, *arguments))
         return total
 
     def linearize(self, state: State) -> None:
@@ -55,37 +66,91 @@ class SchurObjective:
             for placed in structure.batches
         ]
 
+        tables = [placed.batch.tables(state, derivatives=True) for placed in structure.batches]
+
         def linearize_part(part: int) -> None:
             first, last = structure.part_bounds[part : part + 2]
             sums = self._hessians[part], self._gradients[part], self._inner_hessian, self._inner_gradient
             for array in (*sums[:2], self._inner_hessian[first:last], self._inner_gradient[first:last]):
                 array.fill(0)
             cleared, last_link = structure.links[0][[first, last]].tolist()
-            for linearize, placed in zip(kernels, structure.batches, strict=True):
-                rows, batch = placed.bounds[part : part + 2], placed.batch
-                inputs = batch.tables(state), batch.index, placed.slots, batch.loss.data
+            for linearize, placed, own in zip(kernels, structure.batches, tables, strict=True):
+                rows, inputs = placed.bounds[part : part + 2], (own, placed.index, placed.slots, placed.batch.loss.data)
                 linearize(*rows, *inputs, *sums, self._coupling, cleared, last_link)
                 cleared = last_link
 
         parallel_map(linearize_part, range(len(self._hessians)))
         self._hessian, self._gradient = self._hessians.sum(axis=0), self._gradients.sum(axis=0)
+        for group in (group for group in state if group.bounds is not None):
+            gradient = structure.part(group, self._gradient, self._inner_gradient)
+            structure.part(group, structure.free, structure.inner_free)[:] = group.movable(state[group], gradient)
+
+    def diagonals(self) -> tuple[Array, Array]:
+        """The damping's D for the kept and the eliminated variables; zero where they are held."""
+        structure = self.structure
+        blocks = (self._hessian[: len(structure.free)], structure.free), (self._inner_hessian, structure.inner_free)
+        kept, inner = (np.maximum(np.einsum("nii->ni", own), SMALLEST_CURVATURE) * free for own, free in blocks)
+        return kept, inner
+
+    def _eliminate(self, damping: float) -> tuple[Array, Array] | None:
+        """Fill the reduced matrix. Returns the reduced gradient, and what was added to the diagonal."""
+        structure, (inner_count, inner) = self.structure, self.structure.inner_free.shape
+        inverted = damping, self._inner_hessian, structure.inner_free, self._inverses
+        if inner_count and not all(parallel_ranges(invert_kernel(inner), inner_count, _GRAIN // 2, *inverted)):
+            return None
+        curvature = np.maximum(np.einsum("nii->ni", self._hessian[: len(structure.free)]), SMALLEST_CURVATURE)
+        added = np.where(structure.free > 0, damping * curvature, 1.0)  # held and padded rows read 1 · δ = 0
+        return self._reduce(added), added
+
+    def _back_substitute(self, damping: float, step: Array, inner_gradient: Array, inner_step: Array) -> float:
+        structure, (inner_count, inner) = self.structure, self.structure.inner_free.shape
+        blocks = self._coupling, self._inner_hessian, inner_gradient, self._inverses
+        arguments = damping, *structure.links[:2], *blocks, step, inner_step
+        return (
+            sum(parallel_ranges(back_substitute_kernel(inner, structure.size), inner_count, _GRAIN // 2, *arguments))
+            if inner_count
+            else 0
+        )
 
     def solve(self, damping: float) -> tuple[tuple[Array, Array], float] | None:
-        structure = self.structure
-        (count, size), (inner_count, inner) = structure.free.shape, structure.inner_free.shape
-        inverted = damping, self._inner_hessian, structure.inner_free, self._inverses
-        if not all(parallel_ranges(invert_kernel(inner), inner_count, _GRAIN, *inverted)):
+        if not (reduced := self._eliminate(damping)) or (step := self._solve_reduced(reduced[0])) is None:
             return None
-        curvature = np.maximum(np.einsum("nii->ni", self._hessian[:count]), SMALLEST_CURVATURE)
-        added = np.where(structure.free > 0, damping * curvature, 1.0)  # held and padded rows read 1 · δ = 0
-        step = self._solve_reduced(self._reduce(added))
-        if step is None:
-            return None
-        inner_step = np.empty((inner_count, inner))
-        blocks = self._coupling, self._inner_hessian, self._inner_gradient, self._inverses
-        arguments = damping, *structure.links[:2], *blocks, step, inner_step
-        predicted = sum(parallel_ranges(back_substitute_kernel(inner, size), inner_count, _GRAIN // 2, *arguments))
-        return (step, inner_step), predicted + float(np.vdot(step, added * step - self._gradient)) / 2
+        predicted = self._back_substitute(
+            damping, step, self._inner_gradient, inner_step := np.empty_like(self._inner_gradient)
+        )
+        return (step, inner_step), predicted + float(np.vdot(step, reduced[1] * step - self._gradient)) / 2
+
+    def factorize(self, damping: float, cholesky: Cholesky) -> bool:
+        """Prepare the three methods below, which apply the inverse of the damped Hessian to other right sides."""
+        return self._eliminate(damping) is not None and cholesky.factorize(self._reduced)
+
+    def reduce_sides(self, kept: Array, inner: Array) -> Array:
+        """bk − Wᵀ V⁻¹ be, for a stack of right sides."""
+        link_kept, link_eliminated = self.structure.links[1:3]
+        for side, own in zip(kept := kept.copy(), inner, strict=True):
+            if own.any():
+                solved = np.einsum("eij,ej->ei", self._inverses, own)[link_eliminated]
+                np.subtract.at(side, link_kept, np.einsum("lij,li->lj", self._coupling, solved))
+        return kept
+
+    def complete(self, kept: Array, inner_sides: Array | None = None) -> tuple[Array, Array]:
+        """A stack of the kept variables' solutions, with the eliminated ones' V⁻¹ (be − W xk)."""
+        inner, kept = np.empty((len(kept), *self._inner_gradient.shape)), np.ascontiguousarray(kept)
+        for step, side, out in zip(
+            kept, np.zeros_like(inner) if inner_sides is None else -inner_sides, inner, strict=True
+        ):
+            self._back_substitute(0.0, step, side, out)
+        return kept, inner
+
+    def eliminated_covariances(self, inverse: Array) -> Array:
+        """V⁻¹ + V⁻¹ W S⁻¹ Wᵀ V⁻¹, given the blocks of S⁻¹ that S has."""
+        structure, halves = self.structure, np.zeros_like(self._inverses)
+        if len(halves):
+            shape = structure.links, structure.pattern.starts, structure.pattern.columns
+            covariance_kernel(halves.shape[1], structure.size)(
+                *shape, self._coupling, inverse, np.empty(len(structure.free), np.int32), halves
+            )
+        return self._inverses + self._inverses @ (halves + halves.swapaxes(1, 2)) @ self._inverses
 
     def _reduce(self, added: Array) -> Array:
         """Fill the reduced matrix, and return the reduced gradient."""
@@ -103,13 +168,9 @@ class SchurObjective:
 
     def _solve_reduced(self, gradient: Array) -> Array | None:
         matrix = self._reduced
-        if self._cholesky:
-            return self._cholesky.solve(-gradient) if self._cholesky.factorize(matrix) else None
+        if self.cholesky:
+            return self.cholesky.solve(-gradient) if self.cholesky.factorize(matrix) else None
         return conjugate_gradients(matrix.__matmul__, -gradient, block_jacobi(matrix), _CG_TOLERANCE, _CG_ITERATIONS)[0]
 
     def retract(self, state: State, step: tuple[Array, Array]) -> State:
-        structure = self.structure
-        moved = {group: group.moved(state[group], step[1]) for group in structure.eliminated}
-        for group, first in zip(structure.kept, structure.offsets, strict=False):
-            moved[group] = group.moved(state[group], step[0][first : first + len(group)])
-        return moved
+        return {group: group.moved(values, self.structure.part(group, *step)) for group, values in state.items()}

@@ -96,3 +96,43 @@ def back_substitute_kernel(inner: int, size: int) -> Callable[..., float]:
         return predicted / 2
 
     return back_substitute
+
+
+@cache
+def covariance_kernel(inner: int, size: int) -> Callable[..., None]:
+    @kernel
+    def propagate(
+        links: tuple[Array, ...],
+        starts: Array,
+        columns: Array,
+        coupling: Array,
+        inverse: Array,
+        slot: Array,
+        halves: Array,
+    ) -> None:
+        """Each eliminated variable's W S⁻¹ Wᵀ is its half plus that transposed."""
+        link_starts, link_kept, link_eliminated, kept_starts, kept_links = links
+        flipped, product = stack((size, inner)), stack((inner, size))
+        for a in range(len(slot)):
+            for at in range(starts[a], starts[a + 1]):
+                slot[columns[at]] = at
+            for link in kept_links[kept_starts[a] : kept_starts[a + 1]]:
+                for i in range(inner):
+                    for j in range(size):
+                        flipped[j, i] = coupling[link, i, j]
+                for other in range(link_starts[link_eliminated[link]], link + 1):
+                    set_product(
+                        product,
+                        0.5 if other == link else 1.0,
+                        flipped,
+                        inverse[slot[link_kept[other]]],
+                        size,
+                        inner,
+                        size,
+                    )
+                    for i in range(inner):
+                        add_times_vector(
+                            halves[link_eliminated[link], i], 1.0, coupling[other], product[i], inner, size
+                        )
+
+    return propagate

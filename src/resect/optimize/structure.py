@@ -12,12 +12,15 @@ groups are numbered together, and padded to one block size.
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from resect.linear.blocks import BlockPattern
-from resect.optimize.batches import Batch, Variables
+from resect.optimize.batches import Batch
+from resect.optimize.variables import Variables
 from resect.runtime.arrays import Array, group_of_rows, starts_from_sizes
+from resect.runtime.errors import InputError
 from resect.runtime.grouping import distinct_pairs, group_by
 from resect.runtime.kernel import kernel
 
@@ -29,6 +32,7 @@ class PlacedBatch:
     """A batch sorted by its eliminated variable, with the destinations of its terms."""
 
     batch: Batch
+    index: Array
     eliminated: int
     """Its eliminated argument, or −1."""
     kept: tuple[int, ...]
@@ -59,9 +63,13 @@ def _reduced_columns(
         starts[a + 1] = total
 
 
-def _eliminable(groups: Sequence[Variables], batches: Sequence[Batch]) -> list[Variables]:
+def _eliminable(groups: Sequence[Variables], batches: Sequence[Batch], wanted: Any) -> list[Variables]:
     """The largest group of which no residual uses two variables, if it holds most of the unknowns."""
     independent = [group for group in groups if all(len(batch.arguments_from([group])) <= 1 for batch in batches)]
+    if wanted != "auto":
+        if wanted is not None and wanted not in independent:
+            raise InputError("only a group of this problem, of which no row uses two variables, can be eliminated")
+        return [] if wanted is None else [wanted]
     best = max(independent, key=lambda group: group.free.size, default=None)
     return [best] if best is not None and 2 * best.free.size >= sum(group.free.size for group in groups) else []
 
@@ -74,8 +82,8 @@ def _distinct(pairs: list[tuple[Array, Array]], majors: int, minors: int) -> tup
 
 
 class Structure:
-    def __init__(self, groups: Sequence[Variables], batches: Sequence[Batch]) -> None:
-        self.eliminated = _eliminable(groups, batches)
+    def __init__(self, groups: Sequence[Variables], batches: Sequence[Batch], eliminate: Any) -> None:
+        self.eliminated = _eliminable(groups, batches, eliminate)
         """One group, or none."""
         # Small groups first: a variable that everything shares then has a short row in the lower triangle.
         self.kept = sorted((group for group in groups if group not in self.eliminated), key=len)
@@ -85,8 +93,16 @@ class Structure:
         self.free = np.zeros((self.offsets[-1], self.size))
         for group, first in zip(self.kept, self.offsets, strict=False):
             self.free[first : first + len(group), : group.kind.freedom] = group.free
-        self._place([self._sorted(batch) for batch in batches if len(batch.index)])
+        batches = [batch for batch in batches if len(batch.index)]
+        self._place(batches, [self._sorted(batch) for batch in batches])
         self.pattern = self._reduced_pattern()
+
+    def part(self, group: Variables, kept: Array, inner: Array) -> Array:
+        """A group's view of arrays (…, kept variables, block size) and (…, eliminated variables, freedom)."""
+        if group in self.eliminated:
+            return inner
+        k = self.kept.index(group)
+        return kept[..., self.offsets[k] : self.offsets[k + 1], : group.kind.freedom]
 
     def _eliminated_argument(self, batch: Batch) -> int:
         return next(iter(batch.arguments_from(self.eliminated)), -1)
@@ -102,7 +118,7 @@ class Structure:
         firsts = {id(group): first for group, first in zip(self.kept, self.offsets, strict=False)}
         return [batch.index[:, k] + firsts[id(batch.sources[k])] for k in batch.arguments_from(self.kept)]
 
-    def _place(self, batches: list[Batch]) -> None:
+    def _place(self, originals: list[Batch], batches: list[Batch]) -> None:
         count, inner_count = len(self.free), len(self.inner_free)
         arguments = [self._eliminated_argument(batch) for batch in batches]
         numbers = [self._kept_numbers(batch) for batch in batches]
@@ -131,7 +147,7 @@ class Structure:
         work = link_starts + np.arange(inner_count + 1)
         self.part_bounds = np.searchsorted(work, np.arange(parts + 1) * work[-1] // parts)
         """The eliminated variables of each part."""
-        self.batches = []
+        self.batches: list[PlacedBatch] = []
         for batch, argument, own, links, pairs in zip(batches, arguments, numbers, linked, paired, strict=True):
             columns_of_slots = own + [link_slots.pop(0) for _ in links] + [pair_slots.pop(0) for _ in pairs]
             slots = np.empty((len(batch.index), len(columns_of_slots)), np.int32)
@@ -141,7 +157,16 @@ class Structure:
                 bounds = np.searchsorted(batch.index[:, argument], self.part_bounds.astype(np.int32))
             else:
                 bounds = np.arange(parts + 1) * len(batch.index) // parts
-            self.batches.append(PlacedBatch(batch, argument, batch.arguments_from(self.kept), slots, bounds.tolist()))
+            self.batches.append(
+                PlacedBatch(
+                    originals[len(self.batches)],
+                    batch.index,
+                    argument,
+                    batch.arguments_from(self.kept),
+                    slots,
+                    bounds.tolist(),
+                )
+            )
 
     def _reduced_pattern(self) -> BlockPattern:
         count = len(self.free)

@@ -9,5 +9,9 @@ class InputError(ResectError, ValueError):
     """A file or an argument is not what it has to be."""
 
 
+class InfeasibleError(ResectError):
+    """An optimiser's constraints contradict each other."""
+
+
 class ReconstructionError(ResectError):
     """The input is readable, but does not determine a 3D model."""

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from resect.geometry.rotations import Pose3
-from resect.optimize.batches import VariableRows, Variables
 from resect.optimize.losses import Cauchy, Huber
-from resect.optimize.problem import Problem, residual
+from resect.optimize.problem import Problem
+from resect.optimize.residuals import residual
+from resect.optimize.variables import VariableRows, Variables
 from resect.runtime.arrays import Array
 from resect.sfm.control import Sighted
 from resect.sfm.positions import position_prior

@@ -8,10 +8,11 @@ import numpy as np
 
 from resect.geometry.cameras import CX, FOCAL, K1, Intrinsics, Lens
 from resect.geometry.rotations import Pose3
-from resect.optimize.batches import Variables
 from resect.optimize.levenberg_marquardt import Options
 from resect.optimize.losses import Cauchy, Huber, Loss
-from resect.optimize.problem import Problem, residual
+from resect.optimize.problem import Problem, solve_stage
+from resect.optimize.residuals import residual
+from resect.optimize.variables import Variables
 from resect.runtime.arrays import Array
 from resect.sfm.anchors import ROBUST_BEYOND, Anchors, add_offsets, geotag_error, hold_upright
 from resect.sfm.data import Collection, Reconstruction
@@ -48,10 +49,32 @@ def _prior_deviations(collection: Collection) -> Array:
     """(cameras, 8) how far real cameras lie from what is expected of them."""
     cameras = collection.cameras
     deviations = np.tile([0.0, 1e-3, 0.0, 0.0, 0.1, 0.05, 1.5e-4, 1.5e-4], (len(cameras), 1))
-    deviations[:, FOCAL] = cameras.focals * np.where(np.isin(collection.focal_sources, ("exif", "database")), 0.05, 0.2)
+    deviations[:, FOCAL] = cameras.focals * np.where(np.isin(collection.focal_sources, ("exif", "database")), 0.05, 0.4)
     deviations[:, CX:K1] = 0.01 * cameras.sizes.max(axis=1, keepdims=True)
     deviations[np.array(cameras.models) == "fisheye", K1:] = 0.05
     return deviations
+
+
+def add_observations(
+    problem: Problem,
+    collection: Collection,
+    unknowns: tuple[Variables, ...],
+    photo: Array,
+    point: Array,
+    seen: Array,
+    loss: Loss,
+) -> None:
+    """`unknowns` are the poses, intrinsics and points; `seen` is each pixel, and one over its standard deviation."""
+    (poses, intrinsics, points), camera = unknowns, collection.camera[photo]
+    for lens, rows in collection.cameras.by_lens(camera):
+        problem.add(
+            _reprojection(lens),
+            poses[photo[rows]],
+            intrinsics[camera[rows]],
+            points[point[rows]],
+            seen[rows],
+            loss=loss,
+        )
 
 
 def _add_anchors(
@@ -77,16 +100,10 @@ def _add_anchors(
         hold_upright(problem, poses[best], model.rotations[best, :, 2], anchors.up_weight, weight)
 
 
-def adjust(
-    model: Reconstruction,
-    free: Sequence[int],
-    noise: Array,
-    options: Options,
-    anchors: Anchors | None = None,
-    *,
-    hold_centers: bool = False,
-) -> Reconstruction:
-    """Refine poses, points and the `free` intrinsics, given each observation's noise in pixels."""
+def _problem(
+    model: Reconstruction, free: Sequence[int], noise: Array, anchors: Anchors | None, hold_centers: bool
+) -> tuple[Problem, Variables, Variables, Variables]:
+    """With its poses, intrinsics and points."""
     collection, cameras, problem = model.collection, model.collection.cameras, Problem()
     poses = problem.variables(model.poses, Pose3, held=np.array([[False] * 3 + [hold_centers] * 3]))
     points = problem.variables(
@@ -94,21 +111,9 @@ def adjust(
     )
     intrinsics = problem.variables(cameras.intrinsics, held=~(cameras.variable & np.isin(range(8), free)))
 
-    def observe(photo: Array, point: Array, seen: Array, loss: Loss) -> None:
-        camera = collection.camera[photo]
-        for lens, rows in cameras.by_lens(camera):
-            problem.add(
-                _reprojection(lens),
-                poses[photo[rows]],
-                intrinsics[camera[rows]],
-                points[point[rows]],
-                seen[rows],
-                loss=loss,
-            )
-
     seen = collection.features.keypoints.take(model.tracks.features, axis=0)
     seen[:, 2] = 1 / noise
-    observe(model.photo, model.tracks.point, seen, _LOSS)
+    add_observations(problem, collection, (poses, intrinsics, points), model.photo, model.tracks.point, seen, _LOSS)
     # The weight that anchors gain must not let them swamp the prior, or the focal length collapses.
     weight = anchor_weight(model, noise) if anchors else 1.0
     weights = max(weight / 3, prior_weight(model)) / _prior_deviations(collection)
@@ -121,7 +126,42 @@ def adjust(
         )
         marks, photo = sighted.marks[used], sighted.photo[used]
         seen = np.column_stack([control.mark_pixels[marks], weight / (_MARK_NOISE_PX * pixel_units(collection)[photo])])
-        observe(photo, len(model.points) + control.mark_points[marks], seen, Huber(ROBUST_BEYOND * weight))
-    solution = problem.solve(options)
-    collection = replace(collection, cameras=replace(cameras, intrinsics=solution[intrinsics]))
+        add_observations(
+            problem,
+            collection,
+            (poses, intrinsics, points),
+            photo,
+            len(model.points) + control.mark_points[marks],
+            seen,
+            Huber(ROBUST_BEYOND * weight),
+        )
+    return problem, poses, intrinsics, points
+
+
+def adjust(
+    model: Reconstruction,
+    free: Sequence[int],
+    noise: Array,
+    options: Options,
+    anchors: Anchors | None = None,
+    *,
+    hold_centers: bool = False,
+) -> Reconstruction:
+    """Refine poses, points and the `free` intrinsics, given each observation's noise in pixels."""
+    problem, poses, intrinsics, points = _problem(model, free, noise, anchors, hold_centers)
+    solution, collection = solve_stage(problem, options), model.collection
+    collection = replace(collection, cameras=replace(collection.cameras, intrinsics=solution[intrinsics]))
     return Reconstruction(collection, solution[poses], solution[points][: len(model.points)], model.tracks)
+
+
+def standard_deviations(model: Reconstruction, anchors: Anchors | None) -> tuple[Array, Array]:
+    """Of each camera's centre and of each point: the root of the summed variances in x, y and z.
+
+    Without anchors they are relative to the frame that fits the cameras best.
+    """
+    noise = noise_px(model)
+    problem, poses, _, points = _problem(model, EVERYTHING, noise, anchors, False)
+    solution, weight = solve_stage(problem, Options(0, linear_solver="cholesky")), anchor_weight(model, noise)
+    blocks = solution.covariance(poses)[:, 3:, 3:], solution.covariance(points)[: len(model.points)]
+    cameras, own = (weight * np.sqrt(np.maximum(np.einsum("nii->n", block), 0)) for block in blocks)
+    return cameras, own

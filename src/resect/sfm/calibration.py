@@ -9,9 +9,10 @@ from resect.fit.relative_pose import RELATIVE_POSE
 from resect.geometry.cameras import Cameras
 from resect.optimize.levenberg_marquardt import Options
 from resect.optimize.losses import Cauchy
-from resect.optimize.problem import Problem, residual
+from resect.optimize.problem import Problem, solve_stage
+from resect.optimize.residuals import residual
 from resect.runtime.arrays import Array, lengths, starts_from_sizes
-from resect.runtime.grouping import first_of_each, group_by
+from resect.runtime.grouping import first_of_each
 from resect.sfm.data import Collection, Matches
 from resect.sfm.view_graph import MIN_MATCHES, fit_homographies, thresholds_of_pairs
 from resect.symbolic.scalar import Scalar, exp
@@ -45,7 +46,7 @@ def _solve(cameras: Array, count: int, fundamentals: Array, start: Array) -> tup
         essential_misfit, changes[cameras[:, 0]], changes[cameras[:, 1]], fundamentals, loss=Cauchy(_MISFIT_SCALE)
     )
     problem.add(_pull, changes, np.full(count, _MISFIT_SCALE / 2))
-    found = problem.solve(Options(max_iterations=30, tolerance=1e-3))[changes]
+    found = solve_stage(problem, Options(max_iterations=30, tolerance=1e-3))[changes]
     return found, _misfits(found[cameras[:, 0]], found[cameras[:, 1]], fundamentals)
 
 
@@ -72,7 +73,7 @@ def _estimate_focals(collection: Collection, sample: Matches, seed: int) -> Coll
     tried = np.repeat(_COMMON_CHANGES, len(pairs))
     scan = _misfits(tried, tried, np.tile(fundamentals, (len(_COMMON_CHANGES), 1, 1))).reshape(-1, len(pairs))
     costs = np.log1p((scan / _MISFIT_SCALE) ** 2).sum(axis=1) + (_COMMON_CHANGES / 2) ** 2
-    before, count = scan[np.argmin(np.abs(_COMMON_CHANGES))], len(collection.cameras)
+    count = len(collection.cameras)
     changes, after = _solve(
         collection.camera[pairs], count, fundamentals, np.full(count, _COMMON_CHANGES[np.argmin(costs)])
     )
@@ -80,31 +81,49 @@ def _estimate_focals(collection: Collection, sample: Matches, seed: int) -> Coll
     if count < len(collection) and np.median(after) > 2 * _MISFIT_SCALE and len(pairs) > 2 * len(collection):
         own_changes, own_after = _solve(pairs, len(collection), fundamentals, changes[collection.camera])
         if np.median(own_after) < np.median(after) / 3:
-            collection, changes, after = collection.regrouped(np.arange(len(collection))), own_changes, own_after
+            collection, changes = collection.regrouped(np.arange(len(collection))), own_changes
 
-    starts, order = group_by(collection.camera[pairs].ravel(), len(changes))
-    for camera, source in enumerate(collection.focal_sources):
-        own = order[starts[camera] : starts[camera + 1]] // 2
-        contradicted = (
-            len(own) >= 6 and abs(changes[camera]) > 0.15 and np.median(after[own]) < np.median(before[own]) / 3
+    # Where the camera hardly turns, the misfit above falls with any longer focal length. The pixels have to agree.
+    stated = np.array(collection.focal_sources) != "guess"
+    counts = np.bincount(collection.camera[pairs].ravel(), minlength=len(changes))
+    changes = np.where(
+        stated,
+        changes * (counts >= 6) * (np.abs(changes) > 0.15) * (np.abs(changes) < 1.4),
+        np.clip(changes, -1.5, 2.5) * (counts > 0),
+    )
+    if changes.any():
+        chosen = sample.of_pairs(np.flatnonzero(telling), 60)
+        trials = (
+            collection,
+            replace(collection, cameras=collection.cameras.with_focals(collection.cameras.focals * np.exp(changes))),
         )
-        changes[camera] *= contradicted or (source == "guess" and len(own) > 0)
-    cameras = collection.cameras.with_focals(collection.cameras.focals * np.exp(np.clip(changes, -1.5, 2.5)))
-    return collection.expecting(cameras, changes != 0, "pairs")
+        fitted = (
+            _pose_costs(chosen.rays(trial), chosen.starts, thresholds_of_pairs(trial, pairs, 1.5), seed)
+            for trial in trials
+        )
+        old, new = (np.bincount(collection.camera[pairs].ravel(), np.repeat(own, 2), len(changes)) for own in fitted)
+        changes *= new < np.where(stated, 0.5, 0.8 ** np.maximum(1, 2 * np.abs(changes))) * old
+    return collection.expecting(
+        collection.cameras.with_focals(collection.cameras.focals * np.exp(changes)), changes != 0, "pairs"
+    )
+
+
+def _pose_costs(rays: Array, starts: Array, thresholds: Array, seed: int) -> Array:
+    """For each pair, how badly its best relative pose fits: an outlier counts as one."""
+    fits = RELATIVE_POSE.fit(rays, starts, thresholds, samples=(3, 12), seed=seed)
+    return np.minimum(fits.costs / thresholds**2, np.diff(starts))
 
 
 def _lens_costs(collection: Collection, sample: Matches, candidates: Cameras, seed: int) -> Array:
-    """For each candidate calibration of one camera, the robust cost in pixels² of essential matrices for its pairs."""
+    """For each candidate calibration of one camera, the cost of its pairs' relative poses."""
     pixels, count = collection.features.keypoints[sample.features.ravel(), :2], len(candidates)
     rays = candidates.bearings(np.repeat(np.arange(count), len(pixels)), np.tile(pixels, (count, 1))).reshape(-1, 6)
     limits = np.outer(
         1 / candidates.focals,
         thresholds_of_pairs(collection, sample.pairs, 1.5) * collection.focals[sample.pairs[:, 0]],
     )
-    fits = RELATIVE_POSE.fit(
-        rays, starts_from_sizes(np.tile(sample.sizes, count)), limits.ravel(), samples=(3, 12), seed=seed
-    )
-    return np.minimum(fits.costs.reshape(limits.shape) / limits**2, sample.sizes).sum(axis=1)
+    costs = _pose_costs(rays, starts_from_sizes(np.tile(sample.sizes, count)), limits.ravel(), seed)
+    return costs.reshape(limits.shape).sum(axis=1)
 
 
 def _recognize_fisheyes(collection: Collection, sample: Matches, may_switch: bool, seed: int) -> Collection:

@@ -7,6 +7,7 @@ import numpy as np
 
 from resect.optimize.levenberg_marquardt import Options
 from resect.runtime import progress
+from resect.runtime.errors import InputError
 from resect.sfm.bundle import EVERYTHING, adjust
 from resect.sfm.completion import complete, matches_that_agree
 from resect.sfm.data import Collection, Matches, Reconstruction
@@ -123,6 +124,11 @@ def reconstruct_component(collection: Collection, matches: Matches, start: Start
             if anchors := placement.anchors:
                 model = adjust(model, EVERYTHING, noise_px(model), Options(15, tolerance=1e-4, damping=1e-7), anchors)
                 model, placement = place(model, anchors, seed)
+    if (
+        collection.control.names
+        and abs(np.median(np.log(model.collection.focals / attempt.model.collection.focals))) > 0.35
+    ):
+        raise InputError("the control points fit only a camera quite unlike that of the photos; check their heights")
     model = complete(model, matches, placement.anchors, seed)
     if len(model.points) < _LEAST_POINTS:
         raise NoModel(TOO_FEW_POINTS, attempt.model.observation_counts > 0)

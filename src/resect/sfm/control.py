@@ -41,35 +41,43 @@ def sight_control(model: Reconstruction, seed: int) -> Sighted:
     return Sighted(points, marks[agree], photo[agree], float(np.median(sizes)) if len(sizes) else 0.0)
 
 
-def _misses(seen: Array, surveyed: Array, used: Array) -> Array:
+def _misses(seen: Array, surveyed: Array, used: Array) -> tuple[Array, Similarity]:
     """Of all points, under the similarity of the used ones. A missing height is whatever fits."""
     heights, known = surveyed[:, 2].copy(), np.isfinite(surveyed[:, 2])
     heights[~known] = heights[known].mean() if known.any() else 0
-    for _ in range(1 if known.all() else 10):
+    for _ in range(1 if known[used].all() else 10):
         target = np.column_stack([surveyed[:, :2], heights])
-        mapped = Similarity.between(seen[used], target[used])(seen)
+        mapped = (similarity := Similarity.between(seen[used], target[used]))(seen)
         heights[~known] = mapped[~known, 2]
-    return lengths(mapped - target)
+    return lengths(mapped - np.column_stack([surveyed[:, :2], heights])), similarity
 
 
-def consistent_control(seen: Array, surveyed: Array, used: Array, tolerance: float, limit: float) -> Array:
+def consistent_control(seen: Array, surveyed: Array, used: Array, up: Array, tolerance: float, limit: float) -> Array:
     """`used`, less each point that misses the others' similarity by over the tolerance and by far more than they do.
 
     Raises InputError if the rest still miss by more than the limit.
     """
-    used = used.copy()
     while np.count_nonzero(used) >= 4:
-        suspects = np.argsort(np.where(used, -_misses(seen, surveyed, used), np.inf))[: min(8, np.count_nonzero(used))]
-        trials = [(used & (np.arange(len(used)) != suspect), suspect) for suspect in suspects]
-        misses = [_misses(seen, surveyed, others) for others, _ in trials]
-        best = int(np.argmin([np.mean(own[others] ** 2) for own, (others, _) in zip(misses, trials, strict=True)]))
-        others, suspect = trials[best]
-        if misses[best][suspect] < max(tolerance, 6 * np.median(misses[best][others])):
+        trials, extent = [], np.ptp(surveyed[used, :2], axis=0).max()
+        for suspect in np.argsort(np.where(used, -_misses(seen, surveyed, used)[0], np.inf))[
+            : min(8, np.count_nonzero(used))
+        ]:
+            misses, similarity = _misses(seen, surveyed, others := used & (np.arange(len(used)) != suspect))
+            # A wrong height at one corner can be blamed on the opposite one by tilting the site, so tilt counts too.
+            tilt = 0.1 * extent * np.linalg.norm(similarity.rotation[2] - up)
+            trials.append(
+                (
+                    np.mean(misses[others] ** 2) + tilt**2,
+                    misses[suspect] > max(tolerance, 4 * np.median(misses[others])),
+                    others,
+                )
+            )
+        _, convincing, others = min(trials, key=lambda trial: trial[0])
+        if not convincing:
             break
         used = others
-    if np.count_nonzero(used) >= 3 and (worst := _misses(seen, surveyed, used)[used].max()) > limit:
+    if np.count_nonzero(used) >= 3 and (worst := _misses(seen, surveyed, used)[0][used].max()) > limit:
         raise InputError(
-            f"the control points miss the photos' layout by up to {worst:.1f} m, and no single one is to blame; "
-            "check their names, and that x and y are not swapped"
+            f"the control points disagree by up to {worst:.1f} m, and no single one is to blame; check their names"
         )
     return used

@@ -7,7 +7,7 @@ from resect.runtime.arrays import Array, lengths
 from resect.sfm.cues import Cues
 
 _LEAST_FLIGHT = 4
-_LEAST_JUMP_M = 2.0
+_LEAST_JUMP_M, _LARGEST_JUMP_M = 2.0, 100.0  # a larger one is wrong tags, not another flight
 _LEAST_NOISE_M = 0.1  # of a tag that states none
 _REJECTION = 10.0  # standard deviations
 
@@ -24,7 +24,11 @@ def find_flights(cues: Cues, residuals: Array) -> Array:
             levels = np.median(sliding_window_view(own, window, axis=0), axis=-1)
             jumps, steps = lengths(levels[window:] - levels[:-window]), lengths(np.diff(own, axis=0))
             limit = max(_LEAST_JUMP_M, 5 * np.median(steps))
-            sharpness = np.where(jumps > limit, np.minimum(jumps, steps[window - 1 : len(photos) - window]), 0)
+            sharpness = np.where(
+                (jumps > limit) & (jumps < _LARGEST_JUMP_M),
+                np.minimum(jumps, steps[window - 1 : len(photos) - window]),
+                0,
+            )
             while sharpness.max() > limit:
                 cut = int(np.argmax(sharpness))
                 before, after = (

@@ -10,7 +10,8 @@ import numpy as np
 from resect.geometry.alignment import Similarity
 from resect.optimize.levenberg_marquardt import Options
 from resect.optimize.losses import Cauchy, Huber, Loss
-from resect.optimize.problem import Problem, residual
+from resect.optimize.problem import Problem, solve_stage
+from resect.optimize.residuals import residual
 from resect.runtime.arrays import Array, lengths
 from resect.symbolic.scalar import Scalar, where
 from resect.symbolic.values import Vector, Vector3
@@ -64,7 +65,7 @@ class Rays:
         problem.add(_ray_miss, centers[self.photo], targets[self.target], self.directions, angular, loss=loss)
         if tags:
             problem.add(position_prior, centers, *tags, loss=Cauchy(2 * _RAY_NOISE))
-        solution = problem.solve(Options(iterations, tolerance=3e-3, damping=1e-5 if angular else 1e-9))
+        solution = solve_stage(problem, Options(iterations, tolerance=3e-3, damping=1e-5 if angular else 1e-9))
         return np.concatenate([solution[centers], solution[targets]]) if self.points else solution[centers]
 
     def _refined(self, start: Array, tags: tuple[Array, Array] | None = None) -> Array:

@@ -7,7 +7,8 @@ import numpy as np
 from resect.geometry.rotations import Rotation3, angles_between, transposed
 from resect.optimize.levenberg_marquardt import Options
 from resect.optimize.losses import Cauchy
-from resect.optimize.problem import Problem, residual
+from resect.optimize.problem import Problem, solve_stage
+from resect.optimize.residuals import residual
 from resect.runtime.arrays import Array
 from resect.runtime.grouping import first_of_each, group_by
 from resect.runtime.kernel import kernel
@@ -163,7 +164,7 @@ class RotationGraph:
                 *measured,
                 loss=Cauchy(math.radians(scale_deg)),
             )
-            rotations = problem.solve(Options(max_iterations=15, tolerance=3e-3, damping=1e-6))[unknown]
+            rotations = solve_stage(problem, Options(max_iterations=15, tolerance=3e-3, damping=1e-6))[unknown]
         return rotations
 
     def _best(self, per_photo: int) -> Array:

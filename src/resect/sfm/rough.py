@@ -5,13 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from resect.geometry.cameras import K1
 from resect.geometry.rotations import pose_matrices, transposed
 from resect.optimize.levenberg_marquardt import Options
 from resect.runtime import progress
-from resect.runtime.arrays import Array, median_per_group, normalized
+from resect.runtime.arrays import Array, lengths, median_per_group, normalized
 from resect.runtime.grouping import group_by
 from resect.sfm.bundle import EVERYTHING, ROUGH, adjust
 from resect.sfm.data import Collection, Matches, Reconstruction, Tracks
+from resect.sfm.geotag_pairs import ASSUMED_NOISE_M
 from resect.sfm.graphs import largest_component
 from resect.sfm.noise import noise_px
 from resect.sfm.positions import Rays
@@ -34,19 +36,29 @@ class NoModel(Exception):
         self.reason, self.photos = reason, photos
 
 
-ONLY_TURNED = "the camera only turned on the spot, which shows no depth; move sideways between shots"
+ONLY_TURNED = (
+    "the camera only turned on the spot, "
+    "or sees only something flat and far, which shows no depth; move sideways, nearer to the scene"
+)
 INCONSISTENT = "its matches fit no camera motion; take sharper photos that overlap more"
 TOO_FEW_POINTS = "too few points are seen from clearly different places; take more photos, a step apart"
 
 
 def _only_turned(collection: Collection, poses: Array, tracks: Tracks) -> bool:
     """Whether cameras at one spot explain the tracks, given a believable focal length."""
+    tags = collection.cues.geotags[collection.cues.tagged, :2]
+    if len(tags) >= 3 and np.median(lengths(tags - np.median(tags, axis=0))) > 3 * ASSUMED_NOISE_M:
+        return False
     tracks = tracks.of_points(np.arange(0, len(tracks), -(-len(tracks) // 500)))
     directions = normalized(np.add.reduceat(world_rays(collection, poses, tracks.features)[:, 3:6], tracks.starts[:-1]))
     model = Reconstruction(collection, poses, directions, tracks)
     units = pixel_units(collection)[model.photo]
     model = adjust(model, ROUGH, 2 * units, Options(12, tolerance=1e-2), hold_centers=True)
-    return bool(np.median(model.errors_px / units) < 1 and np.median(model.collection.focals / collection.focals) < 4)
+    # A long enough lens, or a strong enough barrel, makes a turn look like a step along a plane.
+    stated = np.isin(collection.focal_sources, ("exif", "database"))[collection.camera]
+    longer = np.median(np.log(model.collection.focals / collection.focals) / np.log(np.where(stated, 1.3, 4)))
+    bent = np.median(model.intrinsics[:, K1] - collection.expected_intrinsics[collection.camera, K1])
+    return bool(np.median(model.errors_px / units) < 1 and longer < 1 and bent > -0.25)
 
 
 def _adjusted(collection: Collection, poses: Array, tracks: Tracks, seed: int) -> Reconstruction:

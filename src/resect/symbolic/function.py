@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, update_wrapper
@@ -16,9 +17,10 @@ from resect.runtime.kernel import kernel
 from resect.runtime.threads import parallel_ranges
 from resect.runtime.vectors import stack
 from resect.symbolic.derivatives import jacobian, substitute
+from resect.symbolic.grids import Grid
 from resect.symbolic.program import GROUP, Program, Recipe, group_routine, routine
 from resect.symbolic.scalar import ZERO, Scalar, scalar, total
-from resect.symbolic.values import Value, Vector
+from resect.symbolic.values import Matrix, Value, Vector
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -34,14 +36,16 @@ def components_of(value: Any) -> tuple[Scalar, ...]:
         return value.components
     if isinstance(value, tuple | list):
         return tuple(component for item in value for component in components_of(item))
-    return (scalar(value),)
+    if not isinstance(value, Scalar | int | float | np.number):
+        raise InputError(f"a residual must return traced numbers or vectors, not {type(value).__name__}")
+    return (value if isinstance(value, Scalar) else scalar(float(value)),)
 
 
 @dataclass(frozen=True)
 class Kind:
     """The type of a traced argument, and the shape of the array that stores one."""
 
-    type: type[Value] | type[Scalar]
+    type: type[Value] | type[Scalar] | type[Grid]
     shape: tuple[int, ...]
 
     @property
@@ -52,7 +56,20 @@ class Kind:
     def freedom(self) -> int:
         return getattr(self.type, "FREEDOM", None) or self.size
 
+    @property
+    def is_flat(self) -> bool:
+        """Whether a step is simply added."""
+        return getattr(self.type, "retract", Value.retract) is Value.retract
+
+    def check(self, rows: Array, what: str) -> None:
+        if not np.isfinite(rows).all():
+            raise InputError(f"{what} is not finite in row {np.argwhere(~np.isfinite(rows))[0, 0]}")
+        if issubclass(self.type, Value) and np.any(faults := self.type.fault(rows)):
+            raise InputError(f"{what} is no {self.type.__name__} in row {np.argmax(faults)}")
+
     def symbol(self, argument: int) -> Any:
+        if self.type is Grid:
+            return Grid(argument, self.shape)
         inputs = _inputs(argument, self.size)
         return self.type.from_components(inputs, self.shape) if issubclass(self.type, Value) else inputs[0]
 
@@ -81,8 +98,10 @@ def kind_of(annotation: Any, shape: tuple[int, ...] | None = None) -> Kind:
     if get_origin(annotation) is Annotated:
         base, *sizes = get_args(annotation)
         return Kind(base, tuple(sizes))
-    if annotation is Scalar:
+    if annotation in (Scalar, float):
         return Kind(Scalar, ())
+    if annotation is Grid and shape and min(shape) > 0:
+        return Kind(Grid, shape)
     if isinstance(annotation, type) and issubclass(annotation, Value) and (known := annotation.SHAPE or shape):
         return Kind(annotation, known)
     raise InputError(f"{annotation} is not a traced type of known shape, such as Scalar, Vector3 or Pose3")
@@ -98,21 +117,58 @@ class Rows:
     def __getitem__(self, rows: Array | slice) -> Self:
         return replace(self, index=self.index[rows])
 
+    def check(self, what: str) -> None:
+        index = np.atleast_1d(self.index)
+        if len(index) and not 0 <= index.min() <= index.max() < len(self.table):
+            row = np.flatnonzero((index < 0) | (index >= len(self.table)))[0]
+            raise InputError(f"{what} in row {row} is number {index[row]} of {len(self.table)}")
+
 
 class Traced(Generic[Arguments, Result]):
     """A function of Scalars and Values. Other traced functions call it; `evaluate` runs it on arrays."""
 
-    def __init__(self, function: Callable[Arguments, Result]) -> None:
-        self.function, self.name = function, function.__name__
-        update_wrapper(self, function)
+    def __init__(
+        self, function: Callable[Arguments, Result], kinds: dict[str, Kind] | None = None, name: str = ""
+    ) -> None:
+        self.function, self.name, self._kinds = function, name or function.__name__, kinds
+        self._variants: dict[tuple[Kind, ...], Traced[Arguments, Result]] = {}
+        self._programs: dict[tuple[int, ...], Program] = {}
+        update_wrapper(self, function, updated=())
 
     def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         return self.function(*args, **kwargs)
 
     @cached_property
-    def kinds(self) -> dict[str, Kind]:
+    def _annotations(self) -> dict[str, Any]:
         parameters = inspect.signature(self.function, eval_str=True).parameters
-        return {name: kind_of(parameter.annotation) for name, parameter in parameters.items()}
+        return {name: parameter.annotation for name, parameter in parameters.items()}
+
+    @cached_property
+    def kinds(self) -> dict[str, Kind]:
+        return self._kinds or {name: self._kind(name, None) for name in self._annotations}
+
+    def _kind(self, name: str, shape: tuple[int, ...] | None) -> Kind:
+        try:
+            return kind_of(self._annotations[name], shape)
+        except InputError:
+            raise InputError(f"{self.name}: annotate `{name}` with a type such as Scalar, Vector3 or Pose3") from None
+
+    def specialized(self, given: Sequence[Kind | tuple[int, ...]]) -> "Traced[Arguments, Result]":
+        """With whatever the annotations leave open settled by each argument's kind of variable, or its array's shape.
+
+        A bare Vector, Matrix or Grid takes its size from there, and a bare Value is like the first variable.
+        """
+        if self._kinds or len(given) != len(self._annotations):
+            return self
+        kinds, first = {}, next((own for own in given if isinstance(own, Kind)), None)
+        for (name, annotation), own in zip(self._annotations.items(), given, strict=True):
+            shape = own.shape if isinstance(own, Kind) else own[-{Vector: 1, Matrix: 2}.get(annotation, 0) :]
+            kinds[name] = first if annotation is Value and first else self._kind(name, shape)
+            if isinstance(own, Kind) and own.shape == kinds[name].shape and issubclass(own.type, kinds[name].type):
+                kinds[name] = own
+        if (key := tuple(kinds.values())) not in self._variants:
+            self._variants[key] = Traced(self.function, kinds, self.name)
+        return self._variants[key]
 
     @cached_property
     def arguments(self) -> list[Any]:
@@ -120,11 +176,26 @@ class Traced(Generic[Arguments, Result]):
 
     @cached_property
     def result(self) -> Any:
-        return self.function(*self.arguments)  # type: ignore[call-arg]
+        try:
+            components_of(result := self.function(*self.arguments))  # type: ignore[call-arg]
+        except (InputError, TypeError) as error:
+            line = next((frame.lineno for frame in traceback.extract_tb(error.__traceback__)[1:]), None)
+            hint = "; NumPy's functions need a @batched residual" if "ufunc" in str(error) else ""
+            raise InputError(f"{self.name}{f', line {line}' if line else ''}: {error}{hint}") from error
+        return result
 
     @cached_property
     def outputs(self) -> tuple[Scalar, ...]:
         return components_of(self.result)
+
+    def program_with_jacobian(self, arguments: tuple[int, ...]) -> Program:
+        """The outputs, and then each one's derivatives by the freedoms of those arguments."""
+        if arguments not in self._programs:
+            rows = zip(*map(self.jacobian, arguments), strict=True)
+            self._programs[arguments] = Program(
+                [*self.outputs, *(entry for row in rows for own in row for entry in own)]
+            )
+        return self._programs[arguments]
 
     @cached_property
     def program(self) -> Program:
@@ -144,7 +215,7 @@ class Traced(Generic[Arguments, Result]):
         if derive is None:
             return Recipe.of(self.program)
         # Tracing is quick and differentiating is not, so the key is made without any derivative.
-        retractions = [kind.retraction().key for kind in self.kinds.values()]
+        retractions = [kind.is_flat or kind.retraction().key for kind in self.kinds.values()]
         method = [fingerprint(part) for part in (derive, Traced.jacobian, Kind.tangent_basis)]
         return Recipe(
             digest(repr((self.program.key, retractions, method, options))), lambda: Program(derive(self, *options))
@@ -187,7 +258,8 @@ class Traced(Generic[Arguments, Result]):
         """Checked arguments: a table (n, size) and an index or None for each, and the number of rows."""
         if len(arguments) != len(self.kinds):
             raise InputError(f"{self.name} takes {len(self.kinds)} arguments, but {len(arguments)} were given")
-        tables, indices, counts = [], [], set()
+        tables, indices = [], []
+        counts: set[int] = set()
         for (name, kind), argument in zip(self.kinds.items(), arguments, strict=True):
             table, index = (argument.table, argument.index) if isinstance(argument, Rows) else (argument, None)
             table = np.asarray(table, float)
@@ -199,10 +271,8 @@ class Traced(Generic[Arguments, Result]):
             )
             indices.append(index)
             if index is not None:
-                if len(index) and not 0 <= index.min() <= index.max() < len(tables[-1]):
-                    row = np.flatnonzero((index < 0) | (index >= len(tables[-1])))[0]
-                    raise InputError(f"{self.name}: in row {row}, `{name}` is number {index[row]} of {len(table)}")
-                counts.add(len(index))
+                Rows(tables[-1], index).check(f"{self.name}: `{name}`")
+                counts.update(index.shape)
             elif not single:
                 counts.add(len(table))
         if len(counts) > 1:

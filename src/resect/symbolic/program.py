@@ -30,6 +30,11 @@ def _instruction(builder: Any, op: str, *args: Any) -> Any:
     return call_on_vectors(builder, op, *args)
 
 
+def _read_column(tables: Sequence[Array], argument: int, component: Any) -> Array:
+    table = tables[argument]
+    return table[:, component] if isinstance(component, int) else table[0, np.asarray(component, int)]
+
+
 class Program:
     """The steps that compute some outputs, each common subexpression once."""
 
@@ -48,12 +53,14 @@ class Program:
     def key(self) -> str:
         return digest(repr((self.steps, self.outputs)))
 
-    def run(self, read: Callable[[int, int], Any], constant: Callable[[float], Any], operate: Any) -> list[Any]:
+    def run(self, read: Callable[[int, Any], Any], constant: Callable[[float], Any], operate: Any) -> list[Any]:
         """The outputs, given the meaning of an input (argument, component), a constant and each operation."""
         results: list[Any] = []
         for op, detail in self.steps:
             if op == "input":
                 results.append(read(*detail))
+            elif op == "lookup":
+                results.append(read(self.steps[detail[0]][1][0], results[detail[1]]))
             elif op == "constant":
                 results.append(constant(detail))
             else:
@@ -65,7 +72,7 @@ class Program:
         for start in range(0, len(out), 4096):  # every step's result is kept, so bound their size
             piece = [table if len(table) == 1 else table[start : start + 4096] for table in tables]
             with np.errstate(all="ignore"):  # branches that are not taken are evaluated too
-                columns = self.run(lambda a, c, piece=piece: piece[a][:, c], float, lambda op, *x: OPERATIONS[op](*x))  # type: ignore[misc]
+                columns = self.run(partial(_read_column, piece), float, lambda op, *operands: OPERATIONS[op](*operands))
             for k, column in enumerate(columns):
                 out[start : start + 4096, k] = column
 
@@ -94,10 +101,15 @@ def _emit(
         width = builder.extract_value(table.shape, 1)
         pointers.append([at(builder, table.data, builder.mul(lane[k], width)) for lane in rows])
 
-    def read(argument: int, component: int) -> Any:
+    def read(argument: int, component: Any) -> Any:
         value = vector(ir.Undefined)
         for lane, pointer in enumerate(pointers[argument]):
-            value = builder.insert_element(value, builder.load(at(builder, pointer, component)), INT32(lane))
+            offset = (
+                component
+                if isinstance(component, int)
+                else builder.fptosi(builder.extract_element(component, INT32(lane)), INT64)
+            )
+            value = builder.insert_element(value, builder.load(at(builder, pointer, offset)), INT32(lane))
         return value
 
     return recipe.build().run(read, lambda number: vector([number] * len(rows)), partial(_instruction, builder))

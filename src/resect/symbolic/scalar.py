@@ -23,6 +23,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "sin": np.sin,
     "cos": np.cos,
     "atan2": np.arctan2,
+    "floor": np.floor,
     "less": lambda a, b: np.less(a, b).astype(float),
     "equal": lambda a, b: np.equal(a, b).astype(float),
     "where": lambda condition, a, b: np.where(condition != 0, a, b),
@@ -36,7 +37,7 @@ class Scalar:
     __array_ufunc__ = None  # so that NumPy's numbers leave arithmetic to us
 
     def __init__(self, op: str, args: tuple[Scalar, ...] = (), value: Any = None) -> None:
-        self.op = op  # a key of OPERATIONS, "constant" or "input"
+        self.op = op  # a key of OPERATIONS, "constant", "input", or "lookup" of (an array's first input, a flat index)
         self.args = args
         self.value = value  # a constant's number; an input's (argument, component)
 
@@ -81,9 +82,15 @@ class Scalar:
     def __abs__(self) -> Scalar:
         return where(self < 0, -self, self)
 
+    def __rpow__(self, base: float) -> Scalar:
+        return exp(self * log(base))
+
+    def __pos__(self) -> Scalar:
+        return self
+
     def __pow__(self, exponent: Number) -> Scalar:
         if isinstance(exponent, Scalar) or exponent != int(exponent):
-            return exp(exponent * log(self))
+            return where(self == 0, where(scalar(exponent) > 0, 0, math.inf), exp(exponent * log(self)))
         if exponent <= 0:
             return 1 / self**-exponent if exponent else ONE
         half = self ** (int(exponent) // 2)
@@ -96,10 +103,10 @@ class Scalar:
         return _binary("less", other, self)
 
     def __le__(self, other: Number) -> Scalar:
-        return ~(self > other)
+        return (self < other) | (self == other)
 
     def __ge__(self, other: Number) -> Scalar:
-        return ~(self < other)
+        return (self > other) | (self == other)
 
     def __eq__(self, other: Number) -> Scalar:  # type: ignore[override]
         return _binary("equal", self, other)
@@ -193,6 +200,15 @@ def cos(x: Number) -> Scalar:
 
 def atan2(y: Number, x: Number) -> Scalar:
     return apply("atan2", scalar(y), scalar(x))
+
+
+def floor(x: Number) -> Scalar:
+    return apply("floor", scalar(x))
+
+
+def wrap_angle(radians: Number) -> Scalar:
+    """The same angle in [−π, π)."""
+    return radians - math.tau * floor(scalar(radians) / math.tau + 0.5)
 
 
 def angle_over_radius(squared_radius: Scalar, height: Scalar) -> Scalar:

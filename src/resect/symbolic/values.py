@@ -32,15 +32,27 @@ class Value:
         """This value, moved by a step in its degrees of freedom. Its Jacobian is derived from this."""
         return self.from_components((a + b for a, b in zip(self.components, step, strict=True)), self.shape)
 
+    def local(self, other: Value) -> Vector:
+        """The step that leads to another value: the inverse of `retract`, at least to first order."""
+        return Vector(*(b - a for a, b in zip(self.components, other.components, strict=True)))
+
+    @classmethod
+    def fault(cls, values: Any) -> Any:
+        """Which rows of an array are no value of this type."""
+        return False
+
 
 class _Linear(Value):
     """A value that adds and scales."""
 
     def _like(self, components: Iterable[Number]) -> Self:
-        return self.from_components(components, self.shape)
+        plain: Any = Vector if isinstance(self, Vector) else Matrix  # a sum of unit vectors is none
+        return plain.from_components(components, self.shape)
 
     def _paired(self, other: Self | Number) -> Iterator[tuple[Scalar, Number]]:
         if not isinstance(other, _Linear):
+            if isinstance(other, Iterable):
+                raise InputError("combine a traced vector with a Vector(...), not with a list or an array")
             return ((a, other) for a in self.components)
         if other.shape != self.shape:
             raise InputError(f"values of shapes {self.shape} and {other.shape} cannot be combined")
@@ -54,6 +66,18 @@ class _Linear(Value):
 
     def __mul__(self, other: Self | Number) -> Self:
         return self._like(a * b for a, b in self._paired(other))
+
+    def __radd__(self, other: Number) -> Self:
+        return self + other
+
+    def __rsub__(self, other: Number) -> Self:
+        return -self + other
+
+    def __abs__(self) -> Self:
+        return self._like(map(abs, self.components))
+
+    def __pow__(self, exponent: Number) -> Self:
+        return self._like(a**exponent for a in self.components)
 
     def __rmul__(self, other: Number) -> Self:
         return self * other

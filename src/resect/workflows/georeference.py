@@ -93,7 +93,7 @@ class Georeference:
         )
         if survey.crs and self._system and self._system.height_datum not in (None, datum):
             raise InputError(
-                f"--crs has heights above {self._system.height_datum}, but the input's datum is {self._datum}; "
+                f"--crs has heights above {self._system.height_datum}, which the input does not name; "
                 "heights are not converted, so give a system with two axes"
             )
 
@@ -131,7 +131,7 @@ class Georeference:
         frame = MapFrame(
             origin, self._system or origin.utm_zone, self._datum if has_heights else "none: no altitude was given"
         )
-        if not np.isfinite(frame.coordinates(np.zeros((1, 3)))).all():
+        if not (frame.system.covers(origin) and np.isfinite(frame.coordinates(np.zeros((1, 3)))).all()):
             raise InputError(
                 f"{frame.system.name} does not cover latitude {origin.latitude}, longitude {origin.longitude}"
             )

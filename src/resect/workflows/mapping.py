@@ -13,7 +13,9 @@ from resect.io.colmap_model import write_colmap_model
 from resect.io.output_folder import OutputFolder
 from resect.io.ply import write_ply
 from resect.runtime import progress
+from resect.runtime.arrays import Array
 from resect.runtime.errors import ReconstructionError
+from resect.sfm.bundle import standard_deviations
 from resect.sfm.data import Reconstruction
 from resect.sfm.mapper import NO_OVERLAP, Mapping
 from resect.sfm.rare_paths import compile_rare_paths
@@ -33,6 +35,9 @@ class Result(Reconstruction):
     """Models of photos that are not connected to it."""
     report: dict[str, Any]
     """As in report.json."""
+    center_deviations: Array
+    """(photos,) standard deviations of position, in the model's unit."""
+    point_deviations: Array
 
 
 class Job:
@@ -48,31 +53,43 @@ class Job:
         models = mapping.models
         if not models:
             reasons = Counter(reason for reason in mapping.left_out.values() if reason != NO_OVERLAP)
+            if 3 * reasons.total() < len(mapping.left_out):
+                reasons.clear()
             cause = (
                 reasons.most_common(1)[0][0]
                 if reasons
-                else NO_OVERLAP.replace("it overlaps no other photo", "no two overlap")
+                else NO_OVERLAP.replace(
+                    "it overlaps no other photo",
+                    "hardly any two overlap" if set(mapping.left_out.values()) != {NO_OVERLAP} else "no two overlap",
+                )
             )
             raise ReconstructionError(f"no model from these {len(mapping.left_out)} photos: {cause}")
         placed = [component.model for component in mapping.components if component.placement.anchors]
-        if not placed and any(
-            model.collection.control.names and not model.collection.control.is_check.all() for model in models
-        ):
+        if not placed and models[0].collection.control.names:
             raise ReconstructionError(
                 "the control points do not place the model: it takes three, each marked in two or more placed photos"
             )
         frame = frame if placed else None
+        with progress.stage("uncertainty"):
+            deviations = [standard_deviations(own.model, own.placement.anchors) for own in mapping.components]
         if timings.compiled:
             with progress.stage("compiling"):
                 compile_rare_paths(models[0])
 
         def write(folder: Path | None) -> dict[str, Any]:
             with progress.stage("writing"):
-                report = describe(mapping.components, unusable | mapping.left_out, frame)
+                report = describe(
+                    mapping.components, [own[0] for own in deviations], unusable | mapping.left_out, frame
+                )
                 if folder:
                     for index, model in enumerate(models):
                         write_colmap_model(model, folder / "sparse" / str(index))
-                    write_ply(models[0].points.astype("float32"), models[0].colors, folder / "points.ply")
+                    write_ply(
+                        models[0].points.astype("float32"),
+                        models[0].colors,
+                        folder / "points.ply",
+                        deviations=deviations[0][1],
+                    )
                     if frame:
                         survey_files.write_survey_files(placed, frame, folder)
             seconds = timings.seconds | {"total": time.perf_counter() - self._start}
@@ -81,4 +98,11 @@ class Job:
         report = self._output.write(write) if self._output else write(None)
         largest = {field.name: getattr(models[0], field.name) for field in fields(Reconstruction)}
         origin = frame.origin if frame and report["origin"] else None
-        return Result(**largest, origin=origin, others=tuple(models[1:]), report=report)
+        return Result(
+            **largest,
+            center_deviations=deviations[0][0],
+            point_deviations=deviations[0][1],
+            origin=origin,
+            others=tuple(models[1:]),
+            report=report,
+        )

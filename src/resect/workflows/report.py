@@ -13,6 +13,7 @@ from resect.sfm.component import Component
 from resect.sfm.data import Reconstruction
 
 FORMAT_VERSION = 1
+_UNPLACED: dict[str, Any] = {"geotags": [], "rejected_geotags": [], "flight_offsets": [], "control_points": []}
 
 
 def _cameras(model: Reconstruction) -> list[dict[str, Any]]:
@@ -32,12 +33,20 @@ def _cameras(model: Reconstruction) -> list[dict[str, Any]]:
     ]
 
 
-def _photos(model: Reconstruction) -> list[dict[str, Any]]:
+def _photos(model: Reconstruction, deviations: Array) -> list[dict[str, Any]]:
     counts = model.observation_counts
     errors = np.bincount(model.photo, model.errors_px) / counts
     return [
-        {"name": name, "camera": int(camera) + 1, "observations": int(count), "reprojection_px": round(float(error), 4)}
-        for name, camera, count, error in zip(model.names, model.collection.camera, counts, errors, strict=True)
+        {
+            "name": name,
+            "camera": int(camera) + 1,
+            "observations": int(count),
+            "reprojection_px": round(float(error), 4),
+            "position_deviation": float(f"{deviation:.3g}"),
+        }
+        for name, camera, count, error, deviation in zip(
+            model.names, model.collection.camera, counts, errors, deviations, strict=True
+        )
     ]
 
 
@@ -107,10 +116,12 @@ def _component(component: Component) -> dict[str, Any]:
         if anchors
         else f"the scale is unknown: {component.placement.note}",
     }
-    return report | _geotags(model, anchors) | _control_points(model, anchors) if anchors else report
+    return report | _geotags(model, anchors) | _control_points(model, anchors) if anchors else report | _UNPLACED
 
 
-def describe(components: list[Component], left_out: dict[str, str], frame: MapFrame | None) -> dict[str, Any]:
+def describe(
+    components: list[Component], deviations: list[Array], left_out: dict[str, str], frame: MapFrame | None
+) -> dict[str, Any]:
     """`frame` is None unless some model is on the map. The figures at the top are those of the largest model."""
     reports = [_component(component) for component in components]
     origins = [asdict(frame.origin) if frame and component.placement.anchors else None for component in components]
@@ -128,7 +139,7 @@ def describe(components: list[Component], left_out: dict[str, str], frame: MapFr
                 **reports[k],
                 "origin": origins[k],
                 "cameras": _cameras(own.model),
-                "photos": _photos(own.model),
+                "photos": _photos(own.model, deviations[k]),
             }
             for k, own in enumerate(components)
         ],

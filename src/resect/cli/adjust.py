@@ -1,0 +1,36 @@
+import json as json_text
+from pathlib import Path
+from typing import Literal
+
+from resect.cli.console import showing_progress
+from resect.cli.options import Json, Threads
+
+
+def adjust(
+    source: Path,
+    out: Path,
+    /,
+    *,
+    loss: Literal["l2", "huber", "cauchy", "tukey", "truncated"] = "l2",
+    loss_scale: float | None = None,
+    max_iterations: int = 100,
+    threads: Threads = None,
+    json: Json = False,
+) -> None:
+    """Optimise a bundle adjustment problem or a pose graph, and write it back in the same format.
+
+    Args:
+        source: A BAL, Bundler or g2o file, plain or .bz2, or the folder of a COLMAP model.
+        out: The file to write; for a COLMAP model, a new or empty folder.
+        loss: l2 is plain least squares over every measurement.
+        loss_scale: Where a robust loss gives way. Estimated by default.
+    """
+    from resect.workflows.adjust import adjust
+
+    with showing_progress():
+        report = adjust(source, out, loss=loss, loss_scale=loss_scale, max_iterations=max_iterations, threads=threads)
+    ending = "converged" if report["converged"] else f"not converged ({report['reason']})"
+    summary = (
+        f"Cost {report['initial_cost']:.6g} to {report['final_cost']:.6g} in {report['iterations']} steps: {ending}."
+    )
+    print(json_text.dumps(report) if json else summary)

@@ -1,0 +1,91 @@
+"""Tiny problems: the whole Jacobian, interpreted by NumPy and solved by QR. Nothing is compiled."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from resect.optimize.batches import Batch
+from resect.optimize.variables import State, Variables
+from resect.runtime.arrays import Array, starts_from_sizes
+
+
+class Layout:
+    """All degrees of freedom in one vector, group after group."""
+
+    def __init__(self, groups: Sequence[Variables]) -> None:
+        self.groups, self.starts = list(groups), starts_from_sizes([group.free.size for group in groups]).tolist()
+        self.size = self.starts[-1]
+
+    def columns(self, group: Variables, index: Array) -> Array:
+        """(rows, freedom)."""
+        return (
+            self.starts[self.groups.index(group)] + index[:, None] * group.kind.freedom + np.arange(group.kind.freedom)
+        )
+
+    def split(self, vector: Array) -> dict[Variables, Array]:
+        """Views (n, freedom, …) of an array (size, …)."""
+        pieces = zip(self.groups, self.starts, self.starts[1:], strict=False)
+        return {
+            group: vector[first:last].reshape(*group.free.shape, *vector.shape[1:]) for group, first, last in pieces
+        }
+
+
+def dense_system(batches: Sequence[Batch], state: State, layout: Layout, columns: Array) -> Array:
+    """[J | r] for some columns of the layout, with each row scaled by the root of its robust weight."""
+    place, blocks = np.full(layout.size, len(columns) + 1), [np.empty((0, len(columns) + 1))]
+    place[columns] = np.arange(len(columns))
+    for batch in batches:
+        arguments = batch.arguments_from(layout.groups)
+        residuals, jacobian = batch.interpreted(state, arguments)
+        block, first = np.zeros((len(residuals), len(columns) + 2, residuals.shape[1])), 0  # the last is a bin
+        for k in arguments:
+            own = place[layout.columns(batch.sources[k], batch.index[:, k])]  # type: ignore[arg-type]
+            block[np.arange(len(own))[:, None], own] += jacobian[:, :, first : first + own.shape[1]].swapaxes(1, 2)
+            first += own.shape[1]
+        block[:, -2] = residuals
+        blocks.append(
+            (block[:, :-1] * np.sqrt(batch.loss.weights(residuals))[:, None, None])
+            .swapaxes(1, 2)
+            .reshape(-1, len(columns) + 1)
+        )
+    return np.concatenate(blocks)
+
+
+class QrObjective:
+    """Implements `levenberg_marquardt.Objective`."""
+
+    ITERATIONS, TOLERANCE = 5000, 1e-15
+
+    def __init__(self, groups: Sequence[Variables], batches: Sequence[Batch]) -> None:
+        self.layout, self.batches = Layout(groups), batches
+        self.columns = np.flatnonzero(np.concatenate([group.free.ravel() for group in groups]))
+        self._scales = np.zeros(len(self.columns))
+        self.marginalized = {group: group.marginalized.sum() for group in groups}
+
+    def cost(self, state: State) -> float:
+        with np.errstate(all="ignore"):  # a trial step may overflow
+            return sum(batch.loss.cost(batch.interpreted(state)[0]) for batch in self.batches)
+
+    def linearize(self, state: State) -> None:
+        with np.errstate(all="ignore"):
+            self.system = dense_system(self.batches, state, self.layout, self.columns)
+            gradient = np.zeros(self.layout.size)
+            gradient[self.columns] = self.system[:, -1] @ self.system[:, :-1]
+            movable = [group.movable(state[group], own).ravel() for group, own in self.layout.split(gradient).items()]
+            self.movable = np.concatenate(movable)
+            self.system[:, :-1] *= self.movable[self.columns]
+            # A column's scale falls only slowly, or a parameter whose effect fades would run away (Moré 1978).
+            self._scales = np.maximum(0.7 * self._scales, np.linalg.norm(self.system[:, :-1], axis=0))
+
+    def solve(self, damping: float) -> tuple[Array, float] | None:
+        if not (np.isfinite(self.system).all() and np.isfinite(self._scales).all()):
+            return None
+        count, scales = len(self.columns), np.append(np.where(self._scales > 0, self._scales, 1), 1)
+        damped = np.vstack([self.system / scales, damping**0.5 * np.eye(count, count + 1)])
+        triangle = np.asarray(np.linalg.qr(damped, "r"))[:count]
+        step = np.zeros(self.layout.size)
+        step[self.columns] = (scaled := -np.linalg.solve(triangle[:, :-1], triangle[:, -1])) / scales[:-1]
+        return step, float(triangle[:, -1] @ triangle[:, -1] + damping * scaled @ scaled) / 2
+
+    def retract(self, state: State, step: Array) -> State:
+        return {group: group.moved(state[group], own) for group, own in self.layout.split(step).items()}

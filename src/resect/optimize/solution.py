@@ -1,0 +1,84 @@
+"""The outcome of a solve, and its uncertainty."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from resect.optimize.constraints import Constraint, Penalty
+from resect.optimize.levenberg_marquardt import Reason, Run
+from resect.optimize.qr import QrObjective
+from resect.optimize.uncertainty import DenseCurvature, Modes, SparseCurvature, Uncertainty
+from resect.optimize.variables import VariableRows, Variables, as_rows
+from resect.runtime.arrays import Array
+from resect.runtime.errors import InputError
+
+
+class NotConverged(RuntimeWarning):
+    """A solve ran out of iterations, or stalled short of an optimum."""
+
+
+class Solution:
+    """`solution[variables]` and `solution[variables[index]]` are their values."""
+
+    def __init__(self, run: Run, reason: Reason, cost: float, objective: Any, penalties: list[Penalty]) -> None:
+        self.reason, self.iterations, self.started = reason, run.iterations, run.start
+        self.cost = cost
+        """Half the sum of the losses, without any constraint's penalty."""
+        self.history = list(run.history)
+        """(seconds since `started` on time.perf_counter, cost) at the start and after each accepted step."""
+        self._state, self._objective, self._penalties = run.state, objective, penalties
+
+    def __repr__(self) -> str:
+        return f"Solution({self.reason} after {self.iterations} steps, cost {self.cost:.6g})"
+
+    def __getitem__(self, chosen: Variables | VariableRows) -> Array:
+        group = chosen if isinstance(chosen, Variables) else chosen.variables
+        values = self._state[group].reshape(len(self._state[group]), *group.kind.shape)
+        return np.array(values if isinstance(chosen, Variables) else values[chosen.index])
+
+    @property
+    def converged(self) -> bool:
+        return self.reason == "converged"
+
+    def multipliers(self, constraint: Constraint) -> Array:
+        """(rows, m) the Lagrange multipliers λ, for which ∇cost + Σ λ ∇c = 0."""
+        return next(penalty.multipliers for penalty in self._penalties if penalty.constraint is constraint)
+
+    @cached_property
+    def _uncertainty(self) -> Uncertainty:
+        if any(
+            len(group) != len(values) or group.marginalized.sum() != self._objective.marginalized[group]
+            for group, values in self._state.items()
+        ):
+            raise InputError("the problem's variables have changed since this solution; solve it again")
+        for penalty in self._penalties:
+            penalty.stiffen()
+        curvature = DenseCurvature if isinstance(self._objective, QrObjective) else SparseCurvature
+        return Uncertainty(curvature(self._objective, self._state))
+
+    @property
+    def gauge_freedoms(self) -> int:
+        """In how many directions the cost does not change. Covariances leave those out; see `covariance`."""
+        return int(self._uncertainty.null.shape[1])
+
+    def covariance(self, variables: Variables | VariableRows) -> Array:
+        """(n, freedom, freedom) marginal covariances of steps, for residuals of unit variance.
+
+        With gauge freedoms, the gauge is the one that moves the variables least, in the sum of their squared steps; an
+        eliminated group is left out of that sum. To choose another, hold variables or add a prior.
+        """
+        rows = as_rows(variables)
+        blocks = self._uncertainty.blocks(rows.variables)[rows.index]
+        return blocks[0] if isinstance(variables, VariableRows) and variables.index.ndim == 0 else blocks
+
+    def joint_covariance(self, *variables: Variables | VariableRows) -> Array:
+        """One matrix over the freedoms of a few variables, in the order given."""
+        layout = self._uncertainty.curvature.layout
+        return self._uncertainty.joint(
+            np.concatenate([layout.columns(rows.variables, rows.index).ravel() for rows in map(as_rows, variables)])
+        )
+
+    def weakest_modes(self, count: int = 1) -> Modes:
+        """The directions that the residuals determine least, gauge freedoms first."""
+        return self._uncertainty.curvature.weakest(count)

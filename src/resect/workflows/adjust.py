@@ -1,0 +1,108 @@
+"""Optimise a problem in a file, and write it back in the same format."""
+
+import re
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from resect.io import bal, g2o
+from resect.io.colmap_cameras import free_intrinsics
+from resect.io.colmap_model import write_colmap_model
+from resect.io.colmap_reader import read_colmap_model
+from resect.io.numbers import read_bytes, write_lines
+from resect.optimize import Cauchy, Huber, NotConverged, Options, Solution, Truncated, Tukey
+from resect.optimize.losses import Loss
+from resect.runtime.errors import InputError
+from resect.runtime.threads import using_threads
+from resect.sfm.plain_adjustment import adjust_bal, adjust_model, adjust_pose_graph
+from resect.workflows.georeference import PathName
+
+_LOSSES = {"l2": Loss, "huber": Huber, "cauchy": Cauchy, "tukey": Tukey, "truncated": Truncated}
+_Solver = Callable[[Loss, Options], tuple[Any, Solution]]
+_Writer = Callable[[Any, Path], None]
+
+
+def _loaded(source: Path, compressed: bool) -> tuple[str, _Solver, _Writer]:
+    """The format's name, and how to solve the problem and to write the result."""
+    if source.is_dir():
+        model, numbering = read_colmap_model(source)
+        free = np.array([np.isin(range(8), free_intrinsics(kind or 0)) for kind in numbering.camera_models])
+        return (
+            "colmap",
+            lambda *how: adjust_model(model, free, *how),
+            lambda new, path: write_colmap_model(new, path, numbering),
+        )
+    text = read_bytes(source)
+    if re.match(rb"\s*# *Bundle", text, re.IGNORECASE):
+        bundle, extras = bal.read_bundler(source, text)
+        return (
+            "bundler",
+            lambda *how: adjust_bal(bundle, *how),
+            lambda new, path: write_lines(path, bal.bundler_lines(new, extras), compressed),
+        )
+    if re.match(rb"\s*\d", text):
+        scene = bal.read_bal(source, text)
+        return (
+            "bal",
+            lambda *how: adjust_bal(scene, *how),
+            lambda new, path: write_lines(path, bal.bal_lines(new), compressed),
+        )
+    if re.search(rb"^\s*(VERTEX|EDGE)", text[:1_000_000], re.MULTILINE | re.IGNORECASE):
+        graph, lines = g2o.read_g2o(source, text)
+        return (
+            "g2o",
+            lambda *how: adjust_pose_graph(graph, *how),
+            lambda new, path: write_lines(path, g2o.g2o_lines(new, lines), compressed),
+        )
+    raise InputError(f"{source} is not a BAL, Bundler or g2o file, nor the folder of a COLMAP model")
+
+
+def adjust(
+    source: PathName,
+    out: PathName,
+    *,
+    loss: str = "l2",
+    loss_scale: float | None = None,
+    max_iterations: int = 100,
+    threads: int | None = None,
+) -> dict[str, Any]:
+    """Optimise a BAL, Bundler or g2o file, or a COLMAP model's folder. Returns what `resect adjust --json` prints.
+
+    Args:
+        out: A file, which is compressed if it ends in .bz2; for a COLMAP model, a new or empty folder.
+        loss: "l2", "huber", "cauchy", "tukey" or "truncated"; without `loss_scale`, its scale is estimated.
+    """
+    source, out = Path(source), Path(out)
+    if loss not in _LOSSES or max_iterations < 0:
+        raise InputError(f"the loss must be one of {', '.join(_LOSSES)}, and the iterations not negative")
+    if out.exists() and source.exists() and out.samefile(source):
+        raise InputError(f"{out} is the input; give another place for the result")
+    if out.exists() and (out.is_dir() != source.is_dir() or (out.is_dir() and any(out.iterdir()))):
+        raise InputError(f"{out} is in the way; give a {'new or empty folder' if source.is_dir() else 'file name'}")
+    name, solve, write = _loaded(source, out.suffix.lower() == ".bz2")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with using_threads(threads), tempfile.TemporaryDirectory(prefix=".resect-", dir=out.parent) as scratch:
+        robust = _LOSSES[loss](loss_scale)
+        with warnings.catch_warnings(action="ignore", category=NotConverged):
+            if solve(robust, Options(1))[1].reason == "interrupted":  # loads the kernels, which the history leaves out
+                raise KeyboardInterrupt
+            start, (result, solution) = time.perf_counter(), solve(robust, Options(max_iterations))
+        write(result, Path(scratch, "result"))
+        if out.is_dir():
+            out.rmdir()
+        Path(scratch, "result").replace(out)
+    history = [[round(solution.started + seconds - start, 6), cost] for seconds, cost in solution.history]
+    costs = {"initial_cost": history[0][1] if history else solution.cost, "final_cost": solution.cost}
+    return {
+        "format": name,
+        **costs,
+        "converged": solution.converged,
+        "reason": solution.reason,
+        "iterations": solution.iterations,
+        "history": history,
+    }
