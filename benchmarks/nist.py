@@ -1,4 +1,4 @@
-"""NIST's 27 nonlinear regression problems from both starts, with default options: digits that agree with the certified values."""
+"""NIST's 27 nonlinear regression problems from both starts, with default options."""
 
 import re
 import warnings
@@ -14,10 +14,11 @@ def read(path):
     text = path.read_text()
     left, right = re.search(r"^\s*(y|log\[y\])\s*=(.*?)\+\s+e\s*$", text, re.MULTILINE | re.DOTALL).groups()
     formula = " ".join(f"{left} - ({right})".split()).replace("[", "(").replace("]", ")")
+    formula = formula.replace("arctan(b3/", "atan2(b3, ")  # the branch that Roszman1's certified b1 is on
     table = np.array([row.split() for row in re.findall(r"^\s*b\d+ =(.*)", text, re.MULTILINE)], float)
     functions = {name: getattr(math, name) for name in ("exp", "log", "sin", "cos")} | {
         "pi": np.pi,
-        "arctan": lambda x: math.atan2(x, 1),
+        "atan2": math.atan2,
     }
 
     @residual
@@ -55,8 +56,6 @@ def results():
 
 if __name__ == "__main__":
     found = list(results())
-    print(
-        f"{sum(row[2] >= 6 for row in found)} of {len(found)} to six digits. Those below six, or with deviations below four:"
-    )
+    print(f"{sum(row[2] >= 6 for row in found)} of {len(found)} to six digits. Below six, or deviations below four:")
     titles = "Problem", "Start", "Digits", "Deviations' digits", "Solution"
     print_table([dict(zip(titles, row, strict=True)) for row in found if row[2] < 6 or row[3] < 4])

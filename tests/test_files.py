@@ -58,6 +58,7 @@ def test_pixels_stay_in_stored_order(tmp_path, name, orientation):
 def test_damaged_exif_loses_no_photo_and_heic_gets_a_reason(tmp_path):
     Image.new("RGB", (6, 4)).save(tmp_path / "a.png", exif=b"Exif\0\0nonsense")
     assert read_photo(tmp_path / "a.png")[0].shape == (4, 6, 3)
+    (tmp_path / "a.png").unlink()
     for name in ("b.HEIC", "c.heic"):
         (tmp_path / name).touch()
     with pytest.raises(InputError, match=r"b\.HEIC: HEIC files are not read"):

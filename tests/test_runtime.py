@@ -59,3 +59,27 @@ def test_editing_a_callee_in_another_file_recompiles_its_caller(tmp_path):
         ).split()
 
     assert [run(1), run(1), run(2)] == [["4", "True"], ["4", "False"], ["6", "True"]]
+
+
+def test_the_cache_survives_two_processes_an_edited_residual_and_a_folder_that_cannot_be_written(tmp_path):
+    script = """
+import sys
+from resect.optimize import *
+@residual
+def error(x: Scalar):
+    return x - float(sys.argv[1])
+problem = Problem()
+x = problem.variables([0.0])
+problem.add(error, x)
+print(round(problem.solve(Options(linear_solver="cholesky"))[x[0]], 4))
+"""
+
+    def start(target, cache):
+        environment = os.environ | {"RESECT_CACHE": str(cache)}
+        return subprocess.Popen(
+            [sys.executable, "-c", script, target], env=environment, stdout=subprocess.PIPE, text=True
+        )
+
+    (tmp_path / "file").touch()
+    for runs in ([("2", tmp_path), ("2", tmp_path)], [("3", tmp_path), ("4", tmp_path / "file" / "cache")]):
+        assert [float(run.communicate()[0]) for run in [start(*run) for run in runs]] == [float(run[0]) for run in runs]

@@ -88,8 +88,8 @@ def test_control_points_that_cannot_be_right_stop_the_job(site, tmp_path, fault,
         rows = [[row[1], row[0], *row[2:]] for row in rows if row[6][0] == "c"]
         rows = [[str(float(row[0]) - 4768800), str(float(row[1]) + 4768800), *row[2:]] for row in rows]
     else:
-        middle = next(row[:3] for row in rows if row[6] == "c4")
-        rows = [row if row[6] == "c0" else middle + row[3:] for row in rows if row[6] in ("c0", "c1")]
+        opposite = next(row[:3] for row in rows if row[6] == "c2")
+        rows = [row if row[6] == "c0" else opposite + row[3:] for row in rows if row[6] in ("c0", "c1")]
     (tmp_path / "gcp.txt").write_text("\n".join(map(" ".join, [header, *rows])))
     with pytest.raises(resect.ResectError, match=message):
         resect.reconstruct(site[0] / "photos", gcp=tmp_path / "gcp.txt", ignore_geotags=fault == "mirrored")

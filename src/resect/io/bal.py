@@ -70,7 +70,7 @@ def read_bundler(path: Path, text: bytes) -> tuple[BalScene, BundlerExtras]:
     own, seen, placed = (
         numbers.values[heads[:, None] + np.arange(6)],
         numbers.values[views[:, None] + np.arange(4)],
-        rows[:, 3:12].any(axis=1),
+        np.abs(rows[:, 3:12]).sum(axis=1) > 0,
     )
     rotations = np.where(placed[:, None, None], rows[:, 3:12].reshape(-1, 3, 3), np.eye(3))
     observations = numbers.indices(views, cameras, "camera"), np.repeat(np.arange(points), sizes), seen[:, 2:]

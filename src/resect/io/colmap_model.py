@@ -4,6 +4,7 @@ import os
 import struct
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -89,7 +90,7 @@ def _write_binary(folder: Path, cameras: list[tuple], images: list[tuple], point
 
 def _write_text(folder: Path, cameras: list[tuple], images: list[tuple], points: Array, views: Array) -> None:
     numbers, ends = views.ravel().tolist(), (2 * np.cumsum(points["views"])).tolist()
-    tables = {
+    tables: dict[str, list[Any]] = {
         "cameras": [(row[0], MODEL_NAMES[row[1]], *row[2:]) for row in cameras],
         "images": [
             line

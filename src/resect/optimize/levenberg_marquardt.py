@@ -63,14 +63,15 @@ def minimize(objective: Objective, run: Run, options: Options, should_stop: Call
     run.record(run.state, cost := objective.cost(run.state))
     damping, growth, moved, promised, negligible = options.damping, 2.0, True, 0.0, 1e-20 * cost + 1e-25
     for _ in range(objective.ITERATIONS if options.max_iterations is None else options.max_iterations):
-        if fresh := moved:
+        if moved:
             objective.linearize(run.state)
+            promised = 0.0
         run.iterations += 1
         moved, gain_ratio, settled = False, 0.0, False
         if solved := objective.solve(damping):
             step, predicted = solved
             trial = objective.retract(run.state, step)
-            trial_cost, promised = objective.cost(trial), predicted if fresh else promised
+            trial_cost, promised = objective.cost(trial), promised or predicted
             decrease = cost - trial_cost if math.isfinite(trial_cost) else -math.inf
             settled = predicted <= tolerance * cost and decrease <= tolerance * cost
             if moved := decrease > 0 and predicted > 0:

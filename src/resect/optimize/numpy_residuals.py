@@ -44,12 +44,16 @@ class NumpyRows:
     def _differences(self, values: list[Array], k: int) -> Array:
         kind, columns = self.rows[k].variables.kind, []
         sizes = _STEP * (np.maximum(np.abs(values[k]), 0.01) if kind.is_flat else np.ones((self.count, kind.freedom)))
+        bounds = self.rows[k].variables.bounds
         for axis, direction in enumerate(np.eye(kind.freedom)):
-            ends = []
-            for sign in (1, -1):
-                kind.retraction().interpret([values[k], sign * sizes * direction], moved := np.empty_like(values[k]))
-                ends.append(self._call([*values[:k], moved, *values[k + 1 :]])[0])
-            columns.append((ends[0] - ends[1]) / (2 * sizes[:, axis, None]))
+            ends = np.empty((2, *values[k].shape))
+            for sign, end in zip((1, -1), ends, strict=True):
+                kind.retraction().interpret([values[k], sign * sizes * direction], end)
+            if bounds is not None:  # one-sided at a bound
+                ends = np.clip(ends, *bounds[:, self.rows[k].index])
+            span = np.maximum((ends[0] - ends[1])[:, axis], 1e-300) if kind.is_flat else 2 * sizes[:, axis]
+            above, below = (self._call([*values[:k], end, *values[k + 1 :]])[0] for end in ends)
+            columns.append((above - below) / span[:, None])
         return np.stack(columns, axis=-1)
 
     def tables(self, state: State, derivatives: bool) -> list[Array]:

@@ -5,8 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from resect.optimize.batches import Batch
+from resect.optimize.losses import Loss
 from resect.optimize.variables import State, Variables
 from resect.runtime.arrays import Array, starts_from_sizes
+
+_PROBE, _MAX_CURVING = 0.1, 0.4
 
 
 class Layout:
@@ -68,24 +71,52 @@ class QrObjective:
 
     def linearize(self, state: State) -> None:
         with np.errstate(all="ignore"):
+            self._state = state
+            self._roots = [
+                batch.loss.CODE == Loss.CODE or np.sqrt(batch.loss.weights(batch.interpreted(state)[0]))[:, None]
+                for batch in self.batches
+            ]
             self.system = dense_system(self.batches, state, self.layout, self.columns)
             gradient = np.zeros(self.layout.size)
             gradient[self.columns] = self.system[:, -1] @ self.system[:, :-1]
             movable = [group.movable(state[group], own).ravel() for group, own in self.layout.split(gradient).items()]
             self.movable = np.concatenate(movable)
             self.system[:, :-1] *= self.movable[self.columns]
-            # A column's scale falls only slowly, or a parameter whose effect fades would run away (Moré 1978).
-            self._scales = np.maximum(0.7 * self._scales, np.linalg.norm(self.system[:, :-1], axis=0))
+            # A column's scale never falls, or a parameter whose effect fades would run away (Moré 1978).
+            self._scales = np.maximum(self._scales, np.linalg.norm(self.system[:, :-1], axis=0))
 
     def solve(self, damping: float) -> tuple[Array, float] | None:
         if not (np.isfinite(self.system).all() and np.isfinite(self._scales).all()):
             return None
-        count, scales = len(self.columns), np.append(np.where(self._scales > 0, self._scales, 1), 1)
-        damped = np.vstack([self.system / scales, damping**0.5 * np.eye(count, count + 1)])
-        triangle = np.asarray(np.linalg.qr(damped, "r"))[:count]
-        step = np.zeros(self.layout.size)
-        step[self.columns] = (scaled := -np.linalg.solve(triangle[:, :-1], triangle[:, -1])) / scales[:-1]
-        return step, float(triangle[:, -1] @ triangle[:, -1] + damping * scaled @ scaled) / 2
+        count, scales = len(self.columns), np.where(self._scales > 0, self._scales, 1)
+        jacobian, residuals, step = self.system[:, :-1] / scales, self.system[:, -1], np.zeros(self.layout.size)
+        basis, triangle = np.linalg.qr(np.vstack([jacobian, damping**0.5 * np.eye(count)]))
+        velocity = -np.linalg.solve(triangle, projected := residuals @ basis[: len(residuals)])
+        step[self.columns], predicted = (
+            velocity / scales,
+            float(projected @ projected + damping * velocity @ velocity) / 2,
+        )
+        if predicted > 1e-8 * (residuals @ residuals) and all(group.bounds is None for group in self.layout.groups):
+            # Geodesic acceleration (Transtrum and Sethna 2012) follows a curved valley, and refuses a step that would
+            # leap to where a parameter no longer matters.
+            with np.errstate(all="ignore"):
+                change = self._weighted_residuals(self.retract(self._state, _PROBE * step)) - residuals
+                bend = -np.linalg.solve(
+                    triangle, 2 / _PROBE * (change / _PROBE - jacobian @ velocity) @ basis[: len(residuals)]
+                )
+                if not np.linalg.norm(bend) <= _MAX_CURVING * np.linalg.norm(velocity):
+                    return None
+            step[self.columns] += bend / (2 * scales)
+        return step, predicted
+
+    def _weighted_residuals(self, state: State) -> Array:
+        """With the robust weights of the last linearisation."""
+        return np.concatenate(
+            [
+                (batch.interpreted(state)[0] * root).ravel()
+                for batch, root in zip(self.batches, self._roots, strict=True)
+            ]
+        )
 
     def retract(self, state: State, step: Array) -> State:
         return {group: group.moved(state[group], own) for group, own in self.layout.split(step).items()}

@@ -47,8 +47,9 @@ class SchurObjective:
         self.cholesky = None if linear_solver == "cg" else Cholesky(structure.pattern, size)
         blocks = len(structure.pattern.columns)
         # A block product takes about as long as one block of a matrix–vector product, which waits for memory.
-        # Conjugate gradients need hundreds of those after an elimination, but tens on a graph that fills in.
-        budget = max(2e6, 300 * blocks) if structure.eliminated else max(1e4, 30 * blocks)
+        # Conjugate gradients need hundreds of those as a rule, but tens on a graph with many edges at each node.
+        well_connected = not structure.eliminated and blocks > 12 * count
+        budget = max(1e4, 30 * blocks) if well_connected else max(2e6, 300 * blocks)
         if linear_solver == "auto" and self.cholesky and self.cholesky.block_products > budget:
             self.cholesky = None
 

@@ -16,7 +16,7 @@ from resect.optimize.variables import Variables
 from resect.runtime.arrays import Array
 from resect.sfm.anchors import ROBUST_BEYOND, Anchors, add_offsets, geotag_error, hold_upright
 from resect.sfm.data import Collection, Reconstruction
-from resect.sfm.noise import anchor_weight, prior_weight
+from resect.sfm.noise import anchor_weight, noise_px, prior_weight
 from resect.sfm.positions import position_prior
 from resect.sfm.view_graph import pixel_units
 from resect.symbolic.function import Traced
