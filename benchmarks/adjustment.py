@@ -27,9 +27,10 @@ def time_to(history, cost):
 
 
 def against_ceres(path, repeats):
+    """A single run is of a large problem, where Ceres's direct solvers are slower and take minutes."""
     script, solvers = (
         DATA.parent / "tools" / "ceres_baseline.sh",
-        [] if repeats > 1 else ["SPARSE_SCHUR", "ITERATIVE_SCHUR"],
+        [] if repeats > 1 else ["ITERATIVE_SCHUR"],
     )
     peers = [
         json.loads(line)

@@ -4,8 +4,6 @@ The graph has no geometry, so its spectral layout places each photo's subject al
 has matches if it is an edge of the real graph and its photos share 20 points.
 """
 
-import time
-
 import numpy as np
 from common import DATA, print_table
 from scipy.io import loadmat
@@ -63,14 +61,14 @@ def stage_errors(shoot, seen, matches, share, rng):
         stages.append((collection.ids - 1, found := original(collection, *arguments)))
         return found
 
-    rough.discrete_centers, start = recording, time.perf_counter()
+    rough.discrete_centers = recording
     model = map_collection(seen.tagged(tags), matches, start="discrete", choose_lenses=False).models[0]
-    rough.discrete_centers, seconds = original, time.perf_counter() - start
+    rough.discrete_centers = original
     photos, found = max(stages, key=lambda stage: len(stage[0]))
     kept, truth = np.isin(photos, model.collection.ids - 1), truth[model.collection.ids - 1]
     flat = [np.c_[places[kept, :2], np.zeros(kept.sum())] for places in (found.ground, found.refined)]
     errors = [*(median_errors(places, truth * [1, 1, 0]) for places in flat), median_errors(model.centers, truth)]
-    return [len(model.names), seconds, *np.ravel(errors)]
+    return [len(model.names), *np.ravel(errors)]
 
 
 if __name__ == "__main__":
@@ -80,10 +78,10 @@ if __name__ == "__main__":
     for share in (0.8, 0.4, 0.16, 0.08, 0.04):
         with using_threads(None):
             runs = [stage_errors(shoot, seen, matches, share, np.random.default_rng(seed)) for seed in range(3)]
-        count, seconds, *errors = np.median(runs, axis=0)
+        count, *errors = np.median(runs, axis=0)
         stages = {
             name: f"{errors[2 * k]:.2f} ({errors[2 * k + 1]:.2f})"
             for k, name in enumerate(("BP", "Least squares", "Adjustment"))
         }
-        table.append({"Tagged": f"{share:.0%}", **stages, "Placed": int(count), "Seconds": f"{seconds:.1f}"})
+        table.append({"Tagged": f"{share:.0%}", **stages, "Placed": int(count)})
     print_table(table)

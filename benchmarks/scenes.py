@@ -9,7 +9,6 @@ import json
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -26,15 +25,19 @@ SCENES = ["fountain", "herzjesu-8", "castle-19", "sceaux", "brighton", "lund", "
 WORK = Path(os.environ.get("RESECT_WORK", Path(__file__).parent / "work"))
 
 
+# A child inherits its parent's peak memory, so a small process stands between.
+METER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run([sys.executable, "-m", "resect", *sys.argv[1:], "--json"], check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
+
+
 def resect(*arguments):
     """The report, the whole process's seconds and its peak memory in MB."""
-    start = time.perf_counter()
-    with subprocess.Popen(
-        [sys.executable, "-m", "resect", *map(str, arguments), "--json"], stdout=subprocess.PIPE
-    ) as run:
-        report = json.loads(run.stdout.read())
-        usage = os.wait4(run.pid, 0)[2]
-    return report, time.perf_counter() - start, usage.ru_maxrss / 1024
+    report, measured = subprocess.check_output([sys.executable, "-c", METER, *map(str, arguments)]).splitlines()
+    return json.loads(report), *map(float, measured.split())
 
 
 def colmap(scene):

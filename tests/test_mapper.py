@@ -112,6 +112,16 @@ def test_a_shared_focal_length_comes_from_the_pairs(focal):
     assert model.intrinsics[0, 0] == pytest.approx(focal, rel=0.01)
 
 
+@pytest.mark.parametrize("factor", [0.5, 2])
+def test_a_stated_focal_length_that_the_pairs_contradict_is_replaced(factor):
+    rng = np.random.default_rng(7)
+    seen = Sightings.of(shoot_of(orbit(rng, 10)), cloud(rng), rng)
+    stale = seen.collection.expecting(PLAIN.with_focals(PLAIN.focals * factor), [True], "exif")
+    model = only_model(stale, seen.matches())
+    assert model.collection.focal_sources == ("pairs",)
+    assert model.intrinsics[0, 0] == pytest.approx(700, rel=0.01)
+
+
 @pytest.mark.parametrize("odd", [1, 14], ids=["one zoomed", "all different"])
 def test_photos_that_only_seem_to_share_a_camera_are_separated(odd):
     rng = np.random.default_rng(odd)

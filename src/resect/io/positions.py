@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from resect.geometry.map_frames import ReferenceSystem
+from resect.geometry.map_frames import Origin, ReferenceSystem
 from resect.io.tables import Row, find_header, read_rows
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
@@ -108,6 +108,12 @@ def _converted(system: ReferenceSystem, places: Array, rows: Sequence[Row]) -> t
             if system.is_geographic and abs(other[0]) <= 360 and abs(other[1]) <= 90:
                 raise row.error(f"{place[1]:g} is no latitude; latitude and longitude are swapped")
             raise row.error(f"{place[0]:.10g}, {place[1]:.10g} is no place in {system.name}")
+    if (
+        not system.covers(Origin.amid(geodetic))
+        and np.all(np.abs(swapped[:, 1]) <= 90)
+        and system.covers(Origin.amid(swapped))
+    ):
+        raise rows[0].error(f"these places are outside {system.name}; their x and y are swapped")
     return geodetic, swapped
 
 

@@ -8,8 +8,8 @@ from resect.optimize.losses import robust_weight, squared_norm, summed_loss
 from resect.runtime.arrays import Array
 from resect.runtime.kernel import kernel
 from resect.runtime.vectors import add_product, set_zero, stack
-from resect.symbolic.function import Traced
-from resect.symbolic.program import GROUP, group_routine
+from resect.symbolic.function import Kind, Traced
+from resect.symbolic.program import GROUP, Recipe, group_routine, routine
 from resect.symbolic.scalar import ZERO, Scalar
 
 
@@ -97,3 +97,15 @@ def linearize_kernel(
             set_zero(coupling[link], link_size)
 
     return linearize
+
+
+@cache
+def retract_kernel(kind: Kind) -> Callable[..., None]:
+    retract = routine(Recipe.of(kind.retraction()))
+
+    @kernel
+    def move(values: Array, steps: Array, out: Array) -> None:
+        for row in range(len(values)):
+            retract((values, steps), (row, row), out[row])
+
+    return move

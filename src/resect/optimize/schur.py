@@ -52,12 +52,18 @@ class SchurObjective:
         budget = max(1e4, 30 * blocks) if well_connected else max(2e6, 300 * blocks)
         if linear_solver == "auto" and self.cholesky and self.cholesky.block_products > budget:
             self.cholesky = None
+        # Far from the optimum a rough step will do, so a dear factorisation waits until little is left to gain.
+        self._rough_first = linear_solver == "auto" and bool(
+            self.cholesky and self.cholesky.block_products > max(2e6, 60 * blocks)
+        )
+        self._least_cost = np.inf
 
     def cost(self, state: State) -> float:
         total = 0.0
         for batch, index in ((placed.batch, placed.index) for placed in self.structure.batches):
             arguments = batch.tables(state), index, batch.loss.data
             total += sum(parallel_ranges(cost_kernel(batch.function), len(index), 2 * _GRAIN, *arguments))
+        self._least_cost = min(self._least_cost, total)
         return total
 
     def linearize(self, state: State) -> None:
@@ -119,7 +125,11 @@ class SchurObjective:
         predicted = self._back_substitute(
             damping, step, self._inner_gradient, inner_step := np.empty_like(self._inner_gradient)
         )
-        return (step, inner_step), predicted + float(np.vdot(step, reduced[1] * step - self._gradient)) / 2
+        predicted += float(np.vdot(step, reduced[1] * step - self._gradient)) / 2
+        if self._rough_first and predicted < 1e-3 * self._least_cost:
+            self._rough_first = False
+            return self.solve(damping)
+        return (step, inner_step), predicted
 
     def factorize(self, damping: float, cholesky: Cholesky) -> bool:
         """Prepare the three methods below, which apply the inverse of the damped Hessian to other right sides."""
@@ -169,9 +179,12 @@ class SchurObjective:
 
     def _solve_reduced(self, gradient: Array) -> Array | None:
         matrix = self._reduced
-        if self.cholesky:
+        if self.cholesky and not self._rough_first:
             return self.cholesky.solve(-gradient) if self.cholesky.factorize(matrix) else None
         return conjugate_gradients(matrix.__matmul__, -gradient, block_jacobi(matrix), _CG_TOLERANCE, _CG_ITERATIONS)[0]
 
     def retract(self, state: State, step: tuple[Array, Array]) -> State:
-        return {group: group.moved(values, self.structure.part(group, *step)) for group, values in state.items()}
+        return {
+            group: group.moved(values, self.structure.part(group, *step), compiled=True)
+            for group, values in state.items()
+        }

@@ -143,7 +143,11 @@ class Structure:
 
         # Each part sums into a copy of H, so there are only as many as its size justifies.
         rows, blocks = sum(len(batch.index) for batch in batches), count + len(self.direct[1])
-        parts = 1 << int(np.clip(rows // max(_ROWS_PER_PART, blocks // 2), 1, 16)).bit_length() - 1
+        parts = (
+            1
+            << int(np.clip(rows // max(_ROWS_PER_PART, blocks // 2, min(100 * blocks, rows // 4)), 1, 16)).bit_length()
+            - 1
+        )
         work = link_starts + np.arange(inner_count + 1)
         self.part_bounds = np.searchsorted(work, np.arange(parts + 1) * work[-1] // parts)
         """The eliminated variables of each part."""

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from resect.optimize.row_kernels import retract_kernel
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
 from resect.symbolic.function import Kind, Rows
@@ -73,12 +74,15 @@ class Variables:
         self.marginalized = np.concatenate([self.marginalized, np.zeros(len(guess), bool)])
         return np.arange(first, len(self))
 
-    def moved(self, values: Array, step: Array) -> Array:
+    def moved(self, values: Array, step: Array, compiled: bool = False) -> Array:
         step = step[:, : self.kind.freedom]
         if self.kind.is_flat:
             return values + step if self.bounds is None else np.clip(values + step, *self.bounds)
         out = np.empty_like(values)
-        self.kind.retraction().interpret([values, step], out)
+        if compiled:
+            retract_kernel(self.kind)(values, np.ascontiguousarray(step), out)
+        else:
+            self.kind.retraction().interpret([values, step], out)
         return out
 
     def movable(self, values: Array, gradient: Array) -> Array:

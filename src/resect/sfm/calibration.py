@@ -21,6 +21,7 @@ from resect.symbolic.values import Matrix, Matrix3, Vector
 GUESSED_FOCAL = 1.1  # in image widths
 _PAIRS_PER_PHOTO, _MATCHES_PER_PAIR = 8, 150
 _MISFIT_SCALE = 0.01
+_GOOD_FIT = 0.1  # as a cost for each match: within a third of the threshold
 _FISHEYE_FOCALS = np.geomspace(0.22, 0.7, 14)  # in image widths: 260° to 80° across
 _COMMON_CHANGES = np.log(2) * np.arange(-2, 2.1, 0.125)
 
@@ -88,7 +89,7 @@ def _estimate_focals(collection: Collection, sample: Matches, seed: int) -> Coll
     counts = np.bincount(collection.camera[pairs].ravel(), minlength=len(changes))
     changes = np.where(
         stated,
-        changes * (counts >= 6) * (np.abs(changes) > 0.15) * (np.abs(changes) < 1.4),
+        changes * (counts >= 6) * (np.abs(changes) > 0.15) * (np.abs(changes) < 1.5),
         np.clip(changes, -1.5, 2.5) * (counts > 0),
     )
     if changes.any():
@@ -140,8 +141,8 @@ def _recognize_fisheyes(collection: Collection, sample: Matches, may_switch: boo
         few = sample.of_pairs(own[:: -(-len(own) // 8)], 100)
         sizes, focals = cameras.sizes[[camera] * len(_FISHEYE_FOCALS)], _FISHEYE_FOCALS * cameras.sizes[camera].max()
         present = _lens_costs(collection, few, cameras[np.array([camera])], seed)[0]
-        if models[camera] != "fisheye" and present < 0.1 * len(few.features):
-            continue  # it fits to within a third of the threshold already
+        if models[camera] != "fisheye" and present < _GOOD_FIT * len(few.features):
+            continue
         trials = Cameras.centered("fisheye", sizes, focals)
         costs = _lens_costs(collection, few, trials, seed)
         if costs.min() < (1 if models[camera] == "fisheye" else 0.6) * present:
@@ -151,6 +152,8 @@ def _recognize_fisheyes(collection: Collection, sample: Matches, may_switch: boo
 
 
 def calibrate(collection: Collection, matches: Matches, choose_lenses: bool, seed: int) -> Collection:
+    if len(matches) == 0:
+        return collection
     strongest = first_of_each(
         matches.pairs, np.argsort(-matches.sizes, kind="stable"), len(collection), _PAIRS_PER_PHOTO
     )

@@ -4,7 +4,6 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from resect.imaging.edges import EDGES_PER_PHOTO
 from resect.runtime.arrays import Array
 
 
@@ -26,7 +25,7 @@ class Cues:
 
     @classmethod
     def none(cls, count: int) -> "Cues":
-        edges = np.broadcast_to(np.float32("nan"), (count, EDGES_PER_PHOTO, 2, 2))
+        edges = np.empty((count, 0, 2, 2), np.float32)
         ups, flights = np.tile([0.0, -1.0, 0.0], (count, 1)), np.zeros(count, int)
         return cls(np.full((count, 3), np.nan), np.full((count, 2), np.nan), flights, ups, np.zeros(count, bool), edges)
 

@@ -139,7 +139,7 @@ def place(model: Reconstruction, earlier: Anchors | None, seed: int) -> tuple[Re
     offset_weights = np.where(
         control_weights.any(axis=0), 1e-3, 1 / (np.median(stated) if len(stated) else _OFFSET_DEVIATIONS_M)
     )
-    for _ in range(3):
+    for _ in range(2 if earlier else 3):
         tag_weights = geotag_weights(cues, tags - similarity(model.centers) - offsets[flights])
         if controls >= 3 and tag_weights.any():
             tag_weights *= min(1, math.sqrt(_TAG_SHARE * np.sum(control_weights**2) / np.sum(tag_weights**2)))
