@@ -28,10 +28,8 @@ def time_to(history, cost):
 
 def against_ceres(path, repeats):
     """A single run is of a large problem, where Ceres's direct solvers are slower and take minutes."""
-    script, solvers = (
-        DATA.parent / "tools" / "ceres_baseline.sh",
-        [] if repeats > 1 else ["ITERATIVE_SCHUR"],
-    )
+    script = DATA.parent / "tools" / "ceres_baseline.sh"
+    solvers = [] if repeats > 1 else ["ITERATIVE_SCHUR"]
     peers = [
         json.loads(line)
         for _ in range(repeats)
@@ -58,15 +56,11 @@ def generated(cameras):
     """An aerial block. Each camera has 100 points of its own, which five of the cameras around it see."""
     rng, side = np.random.default_rng(cameras), int(cameras**0.5)
     cells = np.column_stack(np.divmod(np.arange(cameras), side))
-    centers, turns = (
-        np.c_[cells, np.full(cameras, 5)] + rng.normal(0, 0.3, (cameras, 3)),
-        rng.normal(0, 0.15, (cameras, 3)),
-    )
+    centers = np.c_[cells, np.full(cameras, 5)] + rng.normal(0, 0.3, (cameras, 3))
+    turns = rng.normal(0, 0.15, (cameras, 3))
     home, around = np.repeat(cells, 100, axis=0), np.indices((5, 5)).reshape(2, -1).T - 2
-    points, seen = (
-        np.c_[home, np.zeros(len(home))] + rng.uniform(-0.7, 0.7, (len(home), 3)),
-        home[:, None] + around[rng.random((len(home), 25)).argsort()[:, :5]],
-    )
+    points = np.c_[home, np.zeros(len(home))] + rng.uniform(-0.7, 0.7, (len(home), 3))
+    seen = home[:, None] + around[rng.random((len(home), 25)).argsort()[:, :5]]
     point, slot = np.nonzero((seen >= 0).all(axis=2) & (seen[..., 1] < side) & (seen @ [side, 1] < cameras))
     camera, intrinsics = seen[point, slot] @ [side, 1], rng.normal([800, 0, 0], [40, 0.02, 0.005], (cameras, 3))
     local = rotated(rotation_from_vector.evaluate(turns)[camera], points[point] - centers[camera])
@@ -153,10 +147,8 @@ def sliding_window():
     rng, pairs = np.random.default_rng(0), np.array([(a, a + step) for step in (1, 2, 3) for a in range(50 - step)])
     runs, noise = [], gtsam.noiseModel.Isotropic.Sigma(6, 0.01)
     for _ in range(60):
-        axes, centers = (
-            rotation_from_vector.evaluate(rng.normal(0, 0.05, (50, 3)).cumsum(0)),
-            rng.normal(0.5, 0.2, (50, 3)).cumsum(0),
-        )
+        axes = rotation_from_vector.evaluate(rng.normal(0, 0.05, (50, 3)).cumsum(0))
+        centers = rng.normal(0.5, 0.2, (50, 3)).cumsum(0)
         back, shake = transposed(axes[pairs[:, 0]]), rng.normal(0, 0.01, (2, len(pairs), 3))
         measured = pose_matrices(
             back @ axes[pairs[:, 1]] @ rotation_from_vector.evaluate(shake[0]),

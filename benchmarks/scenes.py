@@ -52,10 +52,8 @@ def withheld_distance(scene, out, given):
     names = sorted(path.name for path in (scene / "images").iterdir())
     rows = [",".join([name, *map(str, read_photo(scene / "images" / name)[1].geotag)]) for name in names[given::2]]
     (WORK / "half.csv").write_text("\n".join(["image,longitude,latitude,altitude", *rows]))
-    origin, tags = (
-        resect("reconstruct", scene / "images", out, "--geotags", WORK / "half.csv")[0]["origin"],
-        read_geotags(scene),
-    )
+    origin = resect("reconstruct", scene / "images", out, "--geotags", WORK / "half.csv")[0]["origin"]
+    tags = read_geotags(scene)
     images = [
         image
         for image in pycolmap.Reconstruction(out / "sparse" / "0").images.values()

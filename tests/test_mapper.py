@@ -48,10 +48,8 @@ def test_rotations_survive_a_third_of_wrong_pairs(seed, start):
     truth, pairs = Rotation.random(60, rng), np.transpose(np.triu_indices(60, 1))
     pairs = pairs[rng.random(len(pairs)) < 0.4]
     noise = Rotation.from_rotvec(rng.normal(0, 0.005, (len(pairs), 3)))
-    relative, wrong = (
-        (noise * truth[pairs[:, 1]] * truth[pairs[:, 0]].inv()).as_matrix(),
-        rng.random(len(pairs)) < 1 / 3,
-    )
+    relative = (noise * truth[pairs[:, 1]] * truth[pairs[:, 0]].inv()).as_matrix()
+    wrong = rng.random(len(pairs)) < 1 / 3
     relative[wrong] = Rotation.random(wrong.sum(), rng).as_matrix()
     assert np.mean((loop_inconsistency(pairs, relative, 60) > 0.1) == wrong) > 0.97
     found = average_rotations(pairs, relative, start=start)

@@ -56,12 +56,10 @@ def test_grid_messages_equal_brute_force(shape, cap, power):
 def test_ray_messages_equal_brute_force(radius):
     rng = np.random.default_rng(radius)
     corners, directions = rng.integers(-8, 8, (40, 2, 2)), rng.normal(size=(40, 2))
-    weights, gaps, cells, costs = (
-        rng.uniform(0.5, 5, 40),
-        rng.integers(3, size=40),
-        np.indices((9, 9)).reshape(2, -1).T,
-        [],
-    )
+    weights = rng.uniform(0.5, 5, 40)
+    gaps = rng.integers(3, size=40)
+    cells = np.indices((9, 9)).reshape(2, -1).T
+    costs = []
     for corner, direction, weight, gap in zip(corners, directions, weights, gaps, strict=True):
         u = np.argmax(np.abs(direction))
         first, second = cells + corner[0], cells + corner[1]
@@ -81,10 +79,8 @@ def test_a_loopy_grid_is_denoised_whatever_the_thread_count():
     noisy = np.where(rng.random(6400) < 0.3, rng.integers(512, size=6400), truth)
     nodes = np.arange(6400).reshape(80, 80)
     edges = np.r_[np.c_[nodes[1:].ravel(), nodes[:-1].ravel()], np.c_[nodes[:, 1:].ravel(), nodes[:, :-1].ravel()]]
-    unary, potential = (
-        np.minimum(np.abs(np.arange(512) - noisy[:, None]), 10),
-        mrf.grid_distance((512,), np.ones(len(edges)), 8, power=1),
-    )
+    unary = np.minimum(np.abs(np.arange(512) - noisy[:, None]), 10)
+    potential = mrf.grid_distance((512,), np.ones(len(edges)), 8, power=1)
     results = []
     for threads in (1, 3):
         with using_threads(threads):

@@ -136,10 +136,8 @@ def test_constrained_optima_are_scipys(relation, radius, method, options):
     p = problem.variables([[0.5, 0.1]])
     problem.add(rosenbrock, p)
     constraint = problem.constrain(off_circle, p, radius, relation=relation, method=method)
-    solution, theirs = (
-        problem.solve(options),
-        {"type": "eq" if relation == "==" else "ineq", "fun": lambda p: radius**2 - p @ p},
-    )
+    solution = problem.solve(options)
+    theirs = {"type": "eq" if relation == "==" else "ineq", "fun": lambda p: radius**2 - p @ p}
     expected = minimize(
         lambda p: np.sum(rosenbrock.evaluate(p) ** 2) / 2, [0.5, 0.1], method="SLSQP", constraints=theirs, tol=1e-14
     )
@@ -238,10 +236,22 @@ def test_a_marginalising_window_equals_the_whole_solve(options):
         np.testing.assert_allclose(ours, whole, atol=1e-6)
 
 
+def test_a_large_random_graph_is_never_ordered_for_cholesky():
+    rng = np.random.default_rng(7)
+    truth, (a, b) = rng.uniform(0, 10, (2000, 2)), rng.integers(2000, size=(2, 40_000))
+    problem = Problem()
+    sites = problem.variables(truth + rng.normal(0, 0.05, truth.shape))
+    problem.add(distance, sites[a], sites[b], np.linalg.norm(truth[a] - truth[b], axis=1) + 1e-3)
+    solution = problem.solve()
+    assert solution.converged
+    assert solution.cost < 40_000 * 1e-6 / 2
+    assert solution._objective.cholesky is None
+
+
 def test_new_measurements_and_removed_batches():
     problem = Problem()
     p = problem.variables([[0.0, 0.0]])
-    rows, extra = problem.add(line, p[0], [0.0, 1.0], [1.0, 3.0]), problem.add(prior, p, np.zeros(2))
+    rows, extra = problem.add(line, p, [0.0, 1.0], [1.0, 3.0]), problem.add(prior, p, np.zeros(2))
     first = problem.solve()
     problem.remove(extra)
     rows.update(y=[5.0, 4.0])

@@ -82,16 +82,12 @@ def test_covariances_match_monte_carlo():
 def test_a_reconstructions_deviations_are_of_the_size_of_its_errors():
     rng, ratios = np.random.default_rng(3), []
     for _ in range(6):
-        shoot, points = (
-            Shoot(cameras_of([700, 0, 400, 300]), np.zeros(10, int), orbit(rng, 10)),
-            rng.uniform(-6, 6, (400, 3)),
-        )
+        shoot = Shoot(cameras_of([700, 0, 400, 300]), np.zeros(10, int), orbit(rng, 10))
+        points = rng.uniform(-6, 6, (400, 3))
         seen = Sightings.of(shoot, points, rng)
         model = map_collection(seen.collection, seen.matches()).models[0]
-        truth, deviations = (
-            points[np.concatenate(seen.points)[model.tracks.features[model.tracks.starts[:-1]]]],
-            standard_deviations(model, None),
-        )
+        truth = points[np.concatenate(seen.points)[model.tracks.features[model.tracks.starts[:-1]]]]
+        deviations = standard_deviations(model, None)
         aligned = Similarity.between(
             np.vstack([model.centers] * 400 + [model.points]), np.vstack([shoot.poses[:, :, 3]] * 400 + [truth])
         )

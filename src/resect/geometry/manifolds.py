@@ -50,10 +50,8 @@ class Pose2(Value):
     def _arc(angle: Scalar) -> Matrix:
         """Takes a velocity to where it leads while turning by the angle."""
         small = angle * angle < 1e-8
-        along, across = (
-            where(small, 1 - angle * angle / 6, sin(angle) / angle),
-            where(small, angle / 2, 2 * sin(angle / 2) ** 2 / angle),
-        )
+        along = where(small, 1 - angle * angle / 6, sin(angle) / angle)
+        across = where(small, angle / 2, 2 * sin(angle / 2) ** 2 / angle)
         return Matrix([along, -across], [across, along])
 
     @classmethod

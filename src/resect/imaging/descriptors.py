@@ -141,10 +141,8 @@ def describe(layers: Array, width: int, extrema: Array, keypoints: Array, descri
     polar, angles, count = float32_stack((2, _AREA)), float32_stack(2), 0
     for k in range(len(extrema)):
         x, y, level = extrema[k, 0], extrema[k, 1], extrema[k, 2]
-        sigma, layer = (
-            BASE_SIGMA * math.exp(level * (math.log(2) / STEPS)),
-            layers[min(max(int(level - 0.5), 0), STEPS - 1)],
-        )
+        sigma = BASE_SIGMA * math.exp(level * (math.log(2) / STEPS))
+        layer = layers[min(max(int(level - 0.5), 0), STEPS - 1)]
         _patch_gradients(layer, width, x, y, _ORIENTATION_SPACING * sigma, 0.0, polar)
         for peak in range(_orientations(polar, angles)):
             angle = angles[peak]

@@ -72,10 +72,8 @@ def match_photos(first: IndexedPhoto, second: IndexedPhoto) -> Array:
     if len(matches) == 0:
         return matches
     matches = matches[np.argsort(first.features.keypoints[matches[:, 0], 1], kind="stable")]
-    here, there = (
-        first.features.keypoints.take(matches[:, 0], axis=0),
-        second.features.keypoints.take(matches[:, 1], axis=0),
-    )
+    here = first.features.keypoints.take(matches[:, 0], axis=0)
+    there = second.features.keypoints.take(matches[:, 1], axis=0)
     area = float(np.ptp(here[:, 0]) * (here[-1, 1] - here[0, 1]))
     keep = np.empty(len(matches), bool)
     _supported(here, there, math.sqrt(area * _NEIGHBORS / (math.pi * len(matches))), keep)

@@ -105,28 +105,22 @@ def _extrema_of_row(buffer: Array, y: int, width: int, threshold: float, found: 
     for level in range(1, STEPS + 1):
         for x in range(_BORDER, width - _BORDER, WIDTH):
             origin = (_DIFFERENCES + 3 * level) * stride + x
-            value, left, right = (
-                load(buffer, origin + here),
-                load(buffer, origin + here - 1),
-                load(buffer, origin + here + 1),
-            )
+            value = load(buffer, origin + here)
+            left = load(buffer, origin + here - 1)
+            right = load(buffer, origin + here + 1)
             high, low = larger(left, right), smaller(left, right)
             for shift in range(-1, 2):
                 a, b = load(buffer, origin + above + shift), load(buffer, origin + below + shift)
                 high, low = larger(high, larger(a, b)), smaller(low, smaller(a, b))
             a, b = load(buffer, origin + here - 3 * stride), load(buffer, origin + here + 3 * stride)
-            high, low = (
-                larger(larger(high, 0.8 * threshold), larger(a, b)),
-                smaller(smaller(low, -0.8 * threshold), smaller(a, b)),
-            )
+            high = larger(larger(high, 0.8 * threshold), larger(a, b))
+            low = smaller(smaller(low, -0.8 * threshold), smaller(a, b))
             if mask_bits((value > high) | (value < low)) == 0:
                 continue
             for row in range(3):
                 for shift in range(-1, 2):
-                    a, b = (
-                        load(buffer, origin + (row - 3) * stride + shift),
-                        load(buffer, origin + (row + 3) * stride + shift),
-                    )
+                    a = load(buffer, origin + (row - 3) * stride + shift)
+                    b = load(buffer, origin + (row + 3) * stride + shift)
                     high, low = larger(high, larger(a, b)), smaller(low, smaller(a, b))
             bits, column = mask_bits((value > high) | (value < low)), x
             while bits and column < width - _BORDER and count < len(found):

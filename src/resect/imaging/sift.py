@@ -69,10 +69,8 @@ class Sift:
         merits = [found[:, 3] * 2 ** (0.5 * (octave + found[:, 2] / STEPS)) for octave, found in enumerate(extrema)]
         ranked = np.sort(np.concatenate(merits))
         cutoff = ranked[-MAX_EXTREMA - 1] if len(ranked) > MAX_EXTREMA else 0
-        keypoints, descriptors = (
-            np.empty((2 * MAX_EXTREMA, 4), np.float32),
-            np.empty((2 * MAX_EXTREMA, LENGTH), np.uint8),
-        )
+        keypoints = np.empty((2 * MAX_EXTREMA, 4), np.float32)
+        descriptors = np.empty((2 * MAX_EXTREMA, LENGTH), np.uint8)
         count = 0
         for octave, (layers, found, merit) in enumerate(zip(pyramid, extrema, merits, strict=True)):
             added = describe(layers, sizes[octave][1], found[merit > cutoff], keypoints[count:], descriptors[count:])

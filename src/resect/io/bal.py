@@ -16,11 +16,9 @@ def read_bal(path: Path, text: bytes) -> BalScene:
     numbers = Numbers(path, text)
     numbers.take(1, 3, "line of counts")
     cameras, points, count = numbers.indices(np.arange(3), 10**15, "whole").tolist()
-    pixels, camera_rows, positions = (
-        numbers.take(count, 4, "observations")[:, 2:],
-        numbers.take(cameras, 9, "cameras"),
-        numbers.take(points, 3, "points"),
-    )
+    pixels = numbers.take(count, 4, "observations")[:, 2:]
+    camera_rows = numbers.take(cameras, 9, "cameras")
+    positions = numbers.take(points, 3, "points")
     numbers.finish()
     camera, point = (
         numbers.indices(np.arange(first, 4 * count + 3, 4), *named)
@@ -67,11 +65,9 @@ def read_bundler(path: Path, text: bytes) -> tuple[BalScene, BundlerExtras]:
     numbers.finish()
     heads, (starts, ranks) = np.array(firsts, int), rows_of_groups(starts_from_sizes(sizes), np.arange(points))
     views = np.repeat(heads + 7 - 4 * starts[:-1], sizes) + 4 * ranks
-    own, seen, placed = (
-        numbers.values[heads[:, None] + np.arange(6)],
-        numbers.values[views[:, None] + np.arange(4)],
-        np.abs(rows[:, 3:12]).sum(axis=1) > 0,
-    )
+    own = numbers.values[heads[:, None] + np.arange(6)]
+    seen = numbers.values[views[:, None] + np.arange(4)]
+    placed = np.abs(rows[:, 3:12]).sum(axis=1) > 0
     rotations = np.where(placed[:, None, None], rows[:, 3:12].reshape(-1, 3, 3), np.eye(3))
     observations = numbers.indices(views, cameras, "camera"), np.repeat(np.arange(points), sizes), seen[:, 2:]
     return BalScene(rotations, rows[:, 12:], rows[:, :3], own[:, :3], *observations), BundlerExtras(

@@ -103,11 +103,9 @@ def _prior_rows(database: Any) -> list[tuple[int, Array, bytes | None, bytes | N
 
 def _with_priors(database: Any, collection: Collection) -> tuple[Collection, Geotags]:
     photo_of = {image_id: photo for photo, image_id in enumerate(collection.ids.tolist())}
-    geodetic, accuracies, ups = (
-        np.full((len(collection), 3), np.nan),
-        np.full((len(collection), 2), np.nan),
-        collection.cues.ups.copy(),
-    )
+    geodetic = np.full((len(collection), 3), np.nan)
+    accuracies = np.full((len(collection), 2), np.nan)
+    ups = collection.cues.ups.copy()
     for image_id, (latitude, longitude, altitude), covariance, gravity in _prior_rows(database):
         if (photo := photo_of.get(image_id)) is None:
             continue

@@ -28,12 +28,10 @@ class Numbering:
 
 
 def write_colmap_model(model: Reconstruction, folder: Path, numbering: Numbering | None = None) -> None:
-    collection, features, tracks, cameras = (
-        model.collection,
-        model.collection.features,
-        model.tracks,
-        model.collection.cameras,
-    )
+    collection = model.collection
+    features = model.collection.features
+    tracks = model.tracks
+    cameras = model.collection.cameras
     numbering = numbering or Numbering(
         np.arange(len(cameras)) + 1, [None] * len(cameras), np.arange(len(tracks)) + 1, False
     )

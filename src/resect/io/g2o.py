@@ -70,10 +70,8 @@ def read_g2o(path: Path, text: bytes) -> tuple[PoseGraph, G2oText]:
     if freedom == 6:  # g2o has the translation first
         information = np.roll(information, 3, axis=(1, 2))
     held = np.isin(np.arange(len(place)), [place[vertex] for _, vertex in fixed] or [0])
-    poses, pairs = (
-        _poses(np.array([values for _, values in vertices.values()])),
-        np.array([(place[edge[1]], place[edge[2]]) for edge in edges]),
-    )
+    poses = _poses(np.array([values for _, values in vertices.values()]))
+    pairs = np.array([(place[edge[1]], place[edge[2]]) for edge in edges])
     graph = PoseGraph(Pose2 if freedom == 3 else Pose3, poses, held, pairs, _poses(table[:, :width]), information)
     return graph, G2oText(lines, [number for number, _ in vertices.values()])
 

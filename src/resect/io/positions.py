@@ -120,10 +120,8 @@ def _converted(system: ReferenceSystem, places: Array, rows: Sequence[Row]) -> t
 def read_geotags(path: Path, names: Sequence[str]) -> Geotags:
     rows, given, metres = read_rows(path), None, 1.0
     if odm := _odm_rows(rows, (1, 2)):
-        (given, rows), columns = (
-            odm,
-            {"name": 0, "longitude": 1, "latitude": 2, "altitude": 3, "horizontal": 7, "vertical": 8},
-        )
+        (given, rows) = odm
+        columns = {"name": 0, "longitude": 1, "latitude": 2, "altitude": 3, "horizontal": 7, "vertical": 8}
     elif header := find_header(rows, _COLUMNS, ("name", "latitude", "longitude")):
         columns, title = header[1], rows[header[0]]
         metres = _FOOT_M if re.search(r"\b(ft|feet)\b", title.cell(columns.get("altitude")).lower()) else 1.0

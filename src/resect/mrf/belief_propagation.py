@@ -178,10 +178,8 @@ def minimize_energy(
     for iteration in range(1, max(max_iterations, 1) + 1):
         for sequence, (edge_starts, by_rank) in sweeps:
             for sending in sequence:
-                own, chosen = (
-                    nodes[node_starts[sending] : node_starts[sending + 1]],
-                    by_rank[edge_starts[sending] : edge_starts[sending + 1]],
-                )
+                own = nodes[node_starts[sending] : node_starts[sending + 1]]
+                chosen = by_rank[edge_starts[sending] : edge_starts[sending + 1]]
                 parallel_ranges(_sum_beliefs, len(own), grain, own, starts, arcs, unary, messages, beliefs)
                 parallel_ranges(send_from, len(chosen), grain, chosen, sending)
         labels = np.full(count, -1, np.int32)

@@ -119,10 +119,8 @@ def _send_ray(data: Any, edge: int, backward: bool, given: Array, out: Array, sc
     """Shear the grid so that the ray runs along u. Then it is a distance transform in v and a running minimum in u."""
     corners, directions, gaps, weights, side, radius = data
     major = 0 if math.fabs(directions[edge, 0]) >= math.fabs(directions[edge, 1]) else 1
-    slope, sense = (
-        directions[edge, 1 - major] / directions[edge, major],
-        1 if (directions[edge, major] > 0) != backward else -1,
-    )
+    slope = directions[edge, 1 - major] / directions[edge, major]
+    sense = 1 if (directions[edge, major] > 0) != backward else -1
     source, target = corners[edge, 1 if backward else 0], corners[edge, 0 if backward else 1]
     u_stride, v_stride, padded = (side, 1, side + 2 * radius) if major == 0 else (1, side, side + 2 * radius)
     lines, best = scratch[: side * padded], scratch[side * padded : side * (padded + 3)]

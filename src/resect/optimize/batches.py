@@ -31,10 +31,10 @@ class Batch:
 
     @classmethod
     def of(cls, function: Traced[..., Any] | Batched, arguments: Sequence[Any], loss: Loss) -> Batch:
-        arguments, numpy_rows = (
-            [argument[:] if isinstance(argument, Variables) else argument for argument in arguments],
-            None,
-        )
+        arguments = [
+            own[0 if len(own) == 1 else slice(None)] if isinstance(own, Variables) else own for own in arguments
+        ]
+        numpy_rows = None
         if isinstance(function, Batched):
             numpy_rows = NumpyRows(function, arguments)
             kinds = tuple(rows.variables.kind for rows in numpy_rows.rows)
@@ -110,10 +110,8 @@ class Batch:
 
     def update(self, **data: Any) -> None:
         """Give arguments new data, by name and in the shape that they had. Nothing is compiled again."""
-        names, sources = (
-            self.numpy_rows.batched.names if self.numpy_rows else list(self.function.kinds),
-            list(self.sources),
-        )
+        names = self.numpy_rows.batched.names if self.numpy_rows else list(self.function.kinds)
+        sources = list(self.sources)
         for name, values in data.items():
             k = names.index(name) if name in names else -1
             if k < 0 or (k in self.numpy_rows.places if self.numpy_rows else isinstance(sources[k], Variables)):
@@ -142,11 +140,9 @@ class Batch:
 
     def interpreted(self, state: State, arguments: tuple[int, ...] = ()) -> tuple[Array, Array]:
         """Residuals (rows, m), and their Jacobian (rows, m, freedoms) by some arguments, without compiling."""
-        program, rows, height = (
-            self.function.program_with_jacobian(arguments),
-            len(self.index),
-            len(self.function.outputs),
-        )
+        program = self.function.program_with_jacobian(arguments)
+        rows = len(self.index)
+        height = len(self.function.outputs)
         tables = zip(self.tables(state, bool(arguments)), self.index.T, strict=True)
         program.interpret(
             [table if len(table) == 1 else table[index] for table, index in tables],

@@ -28,10 +28,8 @@ def marginal_prior(
     groups: Sequence[Variables], batches: Sequence[Batch], chosen: Sequence[VariableRows]
 ) -> Batch | None:
     """About the present values; None if the rows say nothing of other variables. It changes nothing itself."""
-    touched, layout = (
-        [replace(batch, index=batch.index[rows_using(batch, chosen)]) for batch in batches],
-        Layout(groups),
-    )
+    touched = [replace(batch, index=batch.index[rows_using(batch, chosen)]) for batch in batches]
+    layout = Layout(groups)
     touched, neighbors, gone = [batch for batch in touched if len(batch.index)], [], [np.empty(0, int)]
     for group in groups:
         removed = np.unique(

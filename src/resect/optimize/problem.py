@@ -96,10 +96,8 @@ class Problem:
     def remove(self, added: Batch | Constraint) -> None:
         if added not in (*self._batches, *self._constraints):
             raise InputError("that batch is not in this problem")
-        self._batches, self._constraints = (
-            [own for own in self._batches if own is not added],
-            [own for own in self._constraints if own is not added],
-        )
+        self._batches = [own for own in self._batches if own is not added]
+        self._constraints = [own for own in self._constraints if own is not added]
 
     def marginalize(self, *variables: Variables | VariableRows) -> None:
         """Replace some variables and their rows by a prior on their neighbours, linearised at the present values.

@@ -92,10 +92,8 @@ class QrObjective:
         jacobian, residuals, step = self.system[:, :-1] / scales, self.system[:, -1], np.zeros(self.layout.size)
         basis, triangle = np.linalg.qr(np.vstack([jacobian, damping**0.5 * np.eye(count)]))
         velocity = -np.linalg.solve(triangle, projected := residuals @ basis[: len(residuals)])
-        step[self.columns], predicted = (
-            velocity / scales,
-            float(projected @ projected + damping * velocity @ velocity) / 2,
-        )
+        step[self.columns] = velocity / scales
+        predicted = float(projected @ projected + damping * velocity @ velocity) / 2
         if predicted > 1e-8 * (residuals @ residuals) and all(group.bounds is None for group in self.layout.groups):
             # Geodesic acceleration (Transtrum and Sethna 2012) follows a curved valley, and refuses a step that would
             # leap to where a parameter no longer matters.

@@ -19,7 +19,7 @@ from resect.runtime.arrays import Array
 from resect.runtime.threads import parallel_map, parallel_ranges
 
 _GRAIN = 8000
-_CG_TOLERANCE, _CG_ITERATIONS = 0.02, 500
+_CG_TOLERANCE, _CG_ITERATIONS, _SLOW_CG = 0.02, 500, 40
 
 
 class SchurObjective:
@@ -44,19 +44,20 @@ class SchurObjective:
         self._inner_gradient = np.empty((inner_count, inner))
         self._coupling = aligned_empty(len(structure.links[1]), inner, size)
         self._reduced = BlockMatrix(structure.pattern, aligned_empty(len(structure.pattern.columns), size, size))
-        self.cholesky = None if linear_solver == "cg" else Cholesky(structure.pattern, size)
-        blocks = len(structure.pattern.columns)
-        # A block product takes about as long as one block of a matrix–vector product, which waits for memory.
-        # Conjugate gradients need hundreds of those as a rule, but tens on a graph with many edges at each node.
-        well_connected = not structure.eliminated and blocks > 12 * count
-        budget = max(1e4, 30 * blocks) if well_connected else max(2e6, 300 * blocks)
-        if linear_solver == "auto" and self.cholesky and self.cholesky.block_products > budget:
-            self.cholesky = None
+        self._least_cost, self._rough_first = np.inf, False
+        self.cholesky = Cholesky(structure.pattern, size) if linear_solver == "cholesky" else None
+        # On a large graph with many edges at each node, even finding an order can outlast conjugate gradients.
+        well_connected = not structure.eliminated and len(structure.pattern.columns) > 12 * count
+        self._undecided = linear_solver == "auto"
+        if self._undecided and not (well_connected and count > 100):
+            self._consider_cholesky()
+
+    def _consider_cholesky(self) -> None:
+        """A block product takes as long as one block of a matrix–vector product, of which CG may need hundreds."""
+        cholesky, blocks = Cholesky(self.structure.pattern, self.structure.size), len(self._reduced.blocks)
+        self.cholesky, self._undecided = cholesky if cholesky.block_products <= max(2e6, 300 * blocks) else None, False
         # Far from the optimum a rough step will do, so a dear factorisation waits until little is left to gain.
-        self._rough_first = linear_solver == "auto" and bool(
-            self.cholesky and self.cholesky.block_products > max(2e6, 60 * blocks)
-        )
-        self._least_cost = np.inf
+        self._rough_first = self.cholesky is not None and cholesky.block_products > max(2e6, 60 * blocks)
 
     def cost(self, state: State) -> float:
         total = 0.0
@@ -181,7 +182,12 @@ class SchurObjective:
         matrix = self._reduced
         if self.cholesky and not self._rough_first:
             return self.cholesky.solve(-gradient) if self.cholesky.factorize(matrix) else None
-        return conjugate_gradients(matrix.__matmul__, -gradient, block_jacobi(matrix), _CG_TOLERANCE, _CG_ITERATIONS)[0]
+        step, iterations = conjugate_gradients(
+            matrix.__matmul__, -gradient, block_jacobi(matrix), _CG_TOLERANCE, _CG_ITERATIONS
+        )
+        if self._undecided and iterations > _SLOW_CG:
+            self._consider_cholesky()
+        return step
 
     def retract(self, state: State, step: tuple[Array, Array]) -> State:
         return {

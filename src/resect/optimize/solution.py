@@ -35,7 +35,7 @@ class Solution:
     def __getitem__(self, chosen: Variables | VariableRows) -> Array:
         group = chosen if isinstance(chosen, Variables) else chosen.variables
         values = self._state[group].reshape(len(self._state[group]), *group.kind.shape)
-        return np.array(values if isinstance(chosen, Variables) else values[chosen.index])
+        return (values if isinstance(chosen, Variables) else values[chosen.index]).copy()
 
     @property
     def converged(self) -> bool:

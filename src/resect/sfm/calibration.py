@@ -64,9 +64,8 @@ def _estimate_focals(collection: Collection, sample: Matches, seed: int) -> Coll
     general = FUNDAMENTAL.fit(rays, sample.starts, thresholds, samples=(5, 100), seed=seed)
     flat = fit_homographies(rays, sample.starts, thresholds, seed)
     telling = (general.counts >= 2 * MIN_MATCHES) & (flat.counts < 0.8 * general.counts)  # a plane leaves F open
-    telling &= np.isin(collection.cameras.models, ("pinhole", "radial", "opencv"))[collection.camera[sample.pairs]].all(
-        axis=1
-    )
+    perspective = np.isin(collection.cameras.models, ("pinhole", "radial", "opencv"))
+    telling &= perspective[collection.camera[sample.pairs]].all(axis=1)
     pairs, fundamentals = sample.pairs[telling], general.models[telling]
     if len(pairs) == 0:
         return collection
@@ -84,29 +83,29 @@ def _estimate_focals(collection: Collection, sample: Matches, seed: int) -> Coll
         if np.median(own_after) < np.median(after) / 3:
             collection, changes = collection.regrouped(np.arange(len(collection))), own_changes
 
-    # Where the camera hardly turns, the misfit above falls with any longer focal length. The pixels have to agree.
-    stated = np.array(collection.focal_sources) != "guess"
-    counts = np.bincount(collection.camera[pairs].ravel(), minlength=len(changes))
-    changes = np.where(
-        stated,
-        changes * (counts >= 6) * (np.abs(changes) > 0.15) * (np.abs(changes) < 1.5),
-        np.clip(changes, -1.5, 2.5) * (counts > 0),
-    )
-    if changes.any():
-        chosen = sample.of_pairs(np.flatnonzero(telling), 60)
-        trials = (
-            collection,
-            replace(collection, cameras=collection.cameras.with_focals(collection.cameras.focals * np.exp(changes))),
-        )
-        fitted = (
-            _pose_costs(chosen.rays(trial), chosen.starts, thresholds_of_pairs(trial, pairs, 1.5), seed)
-            for trial in trials
-        )
-        old, new = (np.bincount(collection.camera[pairs].ravel(), np.repeat(own, 2), len(changes)) for own in fitted)
-        changes *= new < np.where(stated, 0.5, 0.8 ** np.maximum(1, 2 * np.abs(changes))) * old
-    return collection.expecting(
-        collection.cameras.with_focals(collection.cameras.focals * np.exp(changes)), changes != 0, "pairs"
-    )
+    changes = _confirmed(collection, sample.of_pairs(np.flatnonzero(telling), 60), changes, seed)
+    return collection.expecting(_changed(collection, changes).cameras, changes != 0, "pairs")
+
+
+def _changed(collection: Collection, changes: Array) -> Collection:
+    return replace(collection, cameras=collection.cameras.with_focals(collection.cameras.focals * np.exp(changes)))
+
+
+def _confirmed(collection: Collection, sample: Matches, changes: Array, seed: int) -> Array:
+    """The changes that fit the pixels clearly better. Where a camera hardly turns, any longer focal length fits F."""
+    stated, cameras = np.array(collection.focal_sources) != "guess", collection.camera[sample.pairs].ravel()
+    counts = np.bincount(cameras, minlength=len(changes))
+    worth_trying = np.where(stated, (counts >= 6) & (np.abs(changes) > 0.15) & (np.abs(changes) < 1.5), counts > 0)
+    changes = np.clip(changes, -1.5, 2.5) * worth_trying
+    if not changes.any():
+        return changes
+
+    def costs(trial: Collection) -> Array:
+        of_pairs = _pose_costs(sample.rays(trial), sample.starts, thresholds_of_pairs(trial, sample.pairs, 1.5), seed)
+        return np.bincount(cameras, np.repeat(of_pairs, 2), len(changes))
+
+    needed = np.where(stated, 0.5, 0.8 ** np.maximum(1, 2 * np.abs(changes)))
+    return changes * (costs(_changed(collection, changes)) < needed * costs(collection))
 
 
 def _pose_costs(rays: Array, starts: Array, thresholds: Array, seed: int) -> Array:
@@ -132,10 +131,8 @@ def _recognize_fisheyes(collection: Collection, sample: Matches, may_switch: boo
     cameras, of_pairs = collection.cameras, collection.camera[sample.pairs]
     models, intrinsics = list(cameras.models), cameras.intrinsics.copy()
     for camera in np.unique(of_pairs[of_pairs[:, 0] == of_pairs[:, 1], 0]).tolist():
-        own, stated = (
-            np.flatnonzero((of_pairs == camera).all(axis=1)),
-            collection.focal_sources[camera] in ("database", "panorama"),
-        )
+        own = np.flatnonzero((of_pairs == camera).all(axis=1))
+        stated = collection.focal_sources[camera] in ("database", "panorama")
         if stated or not (may_switch or models[camera] == "fisheye"):
             continue
         few = sample.of_pairs(own[:: -(-len(own) // 8)], 100)

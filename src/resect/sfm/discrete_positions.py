@@ -60,10 +60,8 @@ def discrete_positions(
     flat = flat[first_of_each(pairs[flat], np.argsort(-weights[flat], kind="stable"), photos, 5)]
     point_edges, rays = _covering_edges(*sightings, photos)
     edges, directions = np.concatenate([pairs[flat], point_edges]), np.concatenate([directions[flat], rays])[:, :2]
-    count, root = (
-        max(photos, edges.max(initial=0) + 1),
-        int(np.argmax(np.bincount(pairs.ravel(), np.repeat(weights, 2)))),
-    )
+    count = max(photos, edges.max(initial=0) + 1)
+    root = int(np.argmax(np.bincount(pairs.ravel(), np.repeat(weights, 2))))
     edge_weights = np.concatenate([weights[flat], np.ones(len(rays))]) * lengths(directions)
     # Directions alone are best met by shrinking everything to a dot. Geotags prevent that; or else a least depth.
     if len(tagged):

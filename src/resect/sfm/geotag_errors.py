@@ -34,10 +34,8 @@ def find_flights(cues: Cues, residuals: Array) -> Array:
                 before, after = (
                     np.median(side[: 4 * window], axis=0) for side in (own[cut + window - 1 :: -1], own[cut + window :])
                 )
-                cuts[cut + window], sharpness[max(0, cut - window + 1) : cut + window] = (
-                    lengths(after - before) > limit,
-                    0,
-                )
+                cuts[cut + window] = lengths(after - before) > limit
+                sharpness[max(0, cut - window + 1) : cut + window] = 0
         flights[photos] = flights.max() + 1 + np.cumsum(cuts)
     return np.unique(flights, return_inverse=True)[1]
 
@@ -47,16 +45,12 @@ def geotag_weights(cues: Cues, residuals: Array) -> Array:
 
     Zero for a wrong tag, and where a residual is NaN.
     """
-    deviations, sizes = (
-        np.empty((len(residuals), 2)),
-        np.column_stack([lengths(residuals[:, :2]) / 1.177, np.abs(residuals[:, 2]) / 0.6745]),
-    )
+    deviations = np.empty((len(residuals), 2))
+    sizes = np.column_stack([lengths(residuals[:, :2]) / 1.177, np.abs(residuals[:, 2]) / 0.6745])
     for axis, stated in enumerate(cues.accuracies.T):
         for group in (np.isfinite(stated), np.isnan(stated)):
-            floors, measured = (
-                np.where(np.isnan(stated), _LEAST_NOISE_M, np.maximum(stated, 0.005)),
-                group & np.isfinite(sizes[:, axis]),
-            )
+            floors = np.where(np.isnan(stated), _LEAST_NOISE_M, np.maximum(stated, 0.005))
+            measured = group & np.isfinite(sizes[:, axis])
             count = int(np.count_nonzero(measured))
             # A similarity absorbs about three tags' worth of error.
             excess = (

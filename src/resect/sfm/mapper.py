@@ -37,10 +37,8 @@ def _groups(matches: Matches, remaining: Array) -> list[Array]:
 
 def _matched_part(collection: Collection, matches: Matches, photos: Array) -> tuple[Collection, Matches, Array]:
     """Some photos, with only the features that are matched among them; and those features' old numbers."""
-    matches, matched = (
-        matches.among(np.isin(np.arange(len(collection)), photos)),
-        np.zeros(collection.features.starts[-1], bool),
-    )
+    matches = matches.among(np.isin(np.arange(len(collection)), photos))
+    matched = np.zeros(collection.features.starts[-1], bool)
     matched[matches.features] = True
     features, renumbered = np.flatnonzero(matched), np.cumsum(matched, dtype=np.int32) - 1
     own = Matches(np.searchsorted(photos, matches.pairs).astype(np.int32), matches.starts, renumbered[matches.features])

@@ -13,11 +13,11 @@ from resect.optimize.problem import Problem, solve_stage
 from resect.optimize.residuals import residual
 from resect.runtime.arrays import Array, lengths
 from resect.sfm.anchors import ROBUST_BEYOND, Anchors, add_offsets, hold_upright
-from resect.sfm.control import sight_control
+from resect.sfm.control import Sighted, sight_control
 from resect.sfm.data import Reconstruction
 from resect.sfm.evidence import CONTROL_DEVIATION_M, fault_of_tags, first_control, remaining_control, usable_tags
 from resect.sfm.geotag_errors import find_flights, geotag_weights
-from resect.sfm.ground_plan import fit_ground_plan
+from resect.sfm.ground_plan import GroundPlan, fit_ground_plan
 from resect.sfm.positions import position_prior
 from resect.sfm.upright import Up, across_cameras, leveling, up_candidates
 from resect.symbolic.scalar import Scalar, exp
@@ -42,14 +42,10 @@ def _refined(similarity: Similarity, model: Reconstruction, up: Up, anchors: Anc
     # Control points have the last offset, which is held at nothing by its weight.
     weights = np.vstack([np.tile(anchors.offset_weights, (len(anchors.offsets), 1)), np.full(3, 1e6)])
     offsets = add_offsets(problem, np.vstack([anchors.offsets, np.zeros(3)]), weights)
-    points, targets = (
-        np.vstack([model.centers, anchors.control.points]),
-        np.vstack([collection.cues.geotags, collection.control.positions]),
-    )
-    weights, groups = (
-        np.vstack([anchors.tag_weights, anchors.control_weights]),
-        np.r_[anchors.flights, [len(anchors.offsets)] * len(anchors.control_weights)],
-    )
+    points = np.vstack([model.centers, anchors.control.points])
+    targets = np.vstack([collection.cues.geotags, collection.control.positions])
+    weights = np.vstack([anchors.tag_weights, anchors.control_weights])
+    groups = np.r_[anchors.flights, [len(anchors.offsets)] * len(anchors.control_weights)]
     for rows, scale in ((np.arange(len(collection)), ROBUST_BEYOND), (np.arange(len(collection), len(points)), 1e4)):
         rows = rows[weights[rows].any(axis=1)]
         unknowns = pose[0 * rows], log_scale[0 * rows], offsets[groups[rows].astype(int)]
@@ -58,9 +54,8 @@ def _refined(similarity: Similarity, model: Reconstruction, up: Up, anchors: Anc
         )
     hold_upright(problem, pose[:], up.direction, 1 / up.deviation, 1.0)
     solution = solve_stage(problem, Options(20, tolerance=1e-5, damping=1e-9))
-    return Similarity(math.exp(solution[log_scale][0]), solution[pose][0, :, :3], solution[pose][0, :, 3]), solution[
-        offsets
-    ][:-1]
+    found = solution[pose][0]
+    return Similarity(math.exp(solution[log_scale][0]), found[:, :3], found[:, 3]), solution[offsets][:-1]
 
 
 @dataclass(frozen=True)
@@ -94,52 +89,19 @@ def _upright_only(model: Reconstruction, up: Up) -> Reconstruction:
     return _moved(model, Similarity(scale, rotation, -scale * rotation @ np.median(points, axis=0)))
 
 
-def place(model: Reconstruction, earlier: Anchors | None, seed: int) -> tuple[Reconstruction, Placement]:
-    """The model in the map's frame, or upright. `earlier` are the anchors that it was last adjusted with."""
-    collection, seen = model.collection, model.observation_counts > 0
-    cues, tags = collection.cues, usable_tags(collection.cues.geotags, seen)
-    ups = up_candidates(collection, model.poses[:, :, :3], seen, seed)
-    if len(ups) == 1 and not cues.up_measured.any():
-        ups += across_cameras(model.centers[seen], model.points[:: 1 + len(model.points) // 2000], ups[0])
-    by_tags, stated = (
-        fit_ground_plan(model.centers, tags, ups, seed),
-        cues.accuracies[np.isfinite(tags[:, 0] + cues.accuracies[:, 0]), 0],
-    )
-    fault = (
-        fault_of_tags(model.centers, tags, by_tags, ups, stated, seed)
-        if cues.tagged[seen].any()
-        else "there are no geotags"
-    )
-    tags_count = fault is None
-    tag_misses = lengths((by_tags.similarity(model.centers) - tags)[:, :2]) if by_tags else np.full(len(tags), np.nan)
-
-    control = sight_control(model, seed)
-    if earlier:
-        used = remaining_control(collection.control, control, earlier.control_weights[:, 0] > 0)
-    else:
-        used = first_control(collection.control, control, by_tags if tags_count else None, ups, seed)
-    controls, control_weights = (
-        np.count_nonzero(used),
-        used[:, None] * np.isfinite(collection.control.positions) / CONTROL_DEVIATION_M,
-    )
-    plan = by_tags if tags_count else None
-    if controls >= 3 and (control_weights[:, 2].any() or not tags_count):
-        plan = fit_ground_plan(
-            control.points, np.where(control_weights > 0, collection.control.positions, np.nan), ups, seed
-        )
-    if plan is None:
-        return _upright_only(model, ups[0]), Placement(None, fault or "the control points coincide", tag_misses)
-
-    similarity, tags = plan.similarity, tags if tags_count else tags * np.nan
-    flights = find_flights(cues, tags - similarity(model.centers))
-    residuals, offsets = tags - similarity(model.centers), np.zeros((flights.max() + 1, 3))
+def _anchored(
+    model: Reconstruction, plan: GroundPlan, tags: Array, stated: Array, control: Sighted, control_weights: Array
+) -> tuple[Similarity, Anchors]:
+    """From a ground plan to the best similarity, with the tags' flights, noise and wrong ones found on the way."""
+    cues, similarity, controls = model.collection.cues, plan.similarity, np.count_nonzero(control_weights[:, 0])
+    flights = find_flights(cues, residuals := tags - similarity(model.centers))
+    offsets = np.zeros((flights.max() + 1, 3))
     for flight, axis in np.ndindex(offsets.shape):
         own = residuals[(flights == flight) & np.isfinite(residuals[:, axis]), axis]
         offsets[flight, axis] = np.median(own) if len(own) >= 3 or (controls and len(own)) else 0
-    offset_weights = np.where(
-        control_weights.any(axis=0), 1e-3, 1 / (np.median(stated) if len(stated) else _OFFSET_DEVIATIONS_M)
-    )
-    for _ in range(2 if earlier else 3):
+    offset_deviations = np.median(stated) if len(stated) else _OFFSET_DEVIATIONS_M
+    offset_weights = np.where(control_weights.any(axis=0), 1e-3, 1 / offset_deviations)
+    for _ in range(2):
         tag_weights = geotag_weights(cues, tags - similarity(model.centers) - offsets[flights])
         if controls >= 3 and tag_weights.any():
             tag_weights *= min(1, math.sqrt(_TAG_SHARE * np.sum(control_weights**2) / np.sum(tag_weights**2)))
@@ -148,9 +110,46 @@ def place(model: Reconstruction, earlier: Anchors | None, seed: int) -> tuple[Re
         )
         similarity, offsets = _refined(similarity, model, plan.up, anchors)
     if not (tag_weights[:, 2].any() or control_weights[:, 2].any()):  # no height is known: the cameras' is zero
-        similarity = replace(
-            similarity, translation=similarity.translation - [0, 0, np.median(similarity(model.centers[seen])[:, 2])]
-        )
+        height = np.median(similarity(model.centers[model.observation_counts > 0])[:, 2])
+        similarity = replace(similarity, translation=similarity.translation - [0, 0, height])
     control = replace(control, points=similarity(control.points), pixel_size=similarity.scale * control.pixel_size)
-    note = " and ".join(["control points"] * bool(controls) + ["geotags"] * tags_count)
-    return _moved(model, similarity), Placement(replace(anchors, offsets=offsets, control=control), note, tag_misses)
+    return similarity, replace(anchors, offsets=offsets, control=control)
+
+
+def place(model: Reconstruction, earlier: Anchors | None, seed: int) -> tuple[Reconstruction, Placement]:
+    """The model in the map's frame, or upright. `earlier` are the anchors that it was last adjusted with."""
+    collection, seen = model.collection, model.observation_counts > 0
+    cues, tags = collection.cues, usable_tags(collection.cues.geotags, seen)
+    ups = up_candidates(collection, model.poses[:, :, :3], seen, seed)
+    if len(ups) == 1 and not cues.up_measured.any():
+        ups += across_cameras(model.centers[seen], model.points[:: 1 + len(model.points) // 2000], ups[0])
+    by_tags = fit_ground_plan(model.centers, tags, ups, seed)
+    stated = cues.accuracies[np.isfinite(tags[:, 0] + cues.accuracies[:, 0]), 0]
+    fault = (
+        fault_of_tags(model.centers, tags, by_tags, ups, stated, seed)
+        if cues.tagged[seen].any()
+        else "there are no geotags"
+    )
+    tags_usable = fault is None
+    tag_misses = lengths((by_tags.similarity(model.centers) - tags)[:, :2]) if by_tags else np.full(len(tags), np.nan)
+
+    control = sight_control(model, seed)
+    if earlier:
+        used = remaining_control(collection.control, control, earlier.control_weights[:, 0] > 0)
+    else:
+        used = first_control(collection.control, control, by_tags if tags_usable else None, ups, seed)
+    controls = np.count_nonzero(used)
+    control_weights = used[:, None] * np.isfinite(collection.control.positions) / CONTROL_DEVIATION_M
+    plan = by_tags if tags_usable else None
+    if controls >= 3 and (control_weights[:, 2].any() or not tags_usable):
+        plan = fit_ground_plan(
+            control.points, np.where(control_weights > 0, collection.control.positions, np.nan), ups, seed
+        )
+    if plan is None:
+        return _upright_only(model, ups[0]), Placement(None, fault or "the control points coincide", tag_misses)
+
+    similarity, anchors = _anchored(
+        model, plan, tags if tags_usable else tags * np.nan, stated, control, control_weights
+    )
+    note = " and ".join(["control points"] * bool(controls) + ["geotags"] * tags_usable)
+    return _moved(model, similarity), Placement(anchors, note, tag_misses)

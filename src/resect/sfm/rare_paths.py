@@ -37,9 +37,8 @@ def compile_rare_paths(model: Reconstruction) -> None:
         adjust(scrap, ROUGH, np.ones_like(scrap.errors_px), Options(1, linear_solver="cg"), placement.anchors)
         resect_photos(scrap, Matches.joined([], [], scrap.collection.features), np.zeros(count, bool), 0)
 
-    ring = np.column_stack([np.arange(400), (np.arange(400) + 1) % 400])  # with chords, it needs conjugate gradients
-    ring = np.vstack([ring, np.column_stack([np.arange(400), (np.arange(400) * 37 + 11) % 400])])
-    average_rotations(ring, np.tile(np.eye(3), (len(ring), 1, 1)), start="discrete")
+    everyone = np.transpose(np.triu_indices(101, 1))  # so well connected that it takes conjugate gradients
+    average_rotations(everyone, np.tile(np.eye(3), (len(everyone), 1, 1)), start="discrete")
     rays, tags = Rays(np.arange(2), np.zeros(2, int), np.eye(3)[:2], 2, 1), np.array([[0.0, 10], [10, 0]])
     ground = discrete_positions(pair, np.eye(3)[:1], np.ones(1), (rays.photo, rays.target, rays.directions), tags, 1.0)
     rays.centers_from(ground, tags, 1.0)

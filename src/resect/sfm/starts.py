@@ -55,10 +55,8 @@ def discrete_centers(
 ) -> DiscreteCenters:
     seen = np.bincount(rays.photo, minlength=len(collection)) > 0
     ups = up_candidates(collection, transposed(rotations), seen, seed)
-    tags, directions = (
-        np.where(seen[:, None], collection.cues.geotags[:, :2], np.nan),
-        rotated(transposed(rotations[graph.pairs[:, 0]]), graph.directions),
-    )
+    tags = np.where(seen[:, None], collection.cues.geotags[:, :2], np.nan)
+    directions = rotated(transposed(rotations[graph.pairs[:, 0]]), graph.directions)
     # The grid must be level and face north. Pairs with two tags say how; if they are too few, a continuous layout does.
     frames, ways = [leveling(up.direction) for up in ups], _baselines(collection, graph)[1] @ [1, 1j]
     votes = [np.sum(ways * (directions @ frame.T @ [1, -1j, 0])) for frame in frames]

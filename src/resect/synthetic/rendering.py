@@ -45,10 +45,8 @@ def _cast(
         for block in range(len(blocks)):
             entry, leave, entered = 0.0, math.inf, 0
             for axis in range(3):
-                low, high = (
-                    (blocks[block, 0, axis] - origin[axis]) / ray[axis],
-                    (blocks[block, 1, axis] - origin[axis]) / ray[axis],
-                )
+                low = (blocks[block, 0, axis] - origin[axis]) / ray[axis]
+                high = (blocks[block, 1, axis] - origin[axis]) / ray[axis]
                 if min(low, high) > entry:
                     entry, entered = min(low, high), axis
                 leave = min(leave, max(low, high))
@@ -82,10 +80,8 @@ class Scene:
     def random(cls, rng: np.random.Generator, blocks: int = 12, radius: float = 6.0, height: float = 4.0) -> "Scene":
         """Blocks up to `height` tall, within `radius` of the origin."""
         middles, halves = rng.uniform(-radius, radius, (blocks, 2)), rng.uniform(0.15, 0.4, (blocks, 2)) * height
-        lows, highs = (
-            np.c_[middles - halves, np.zeros(blocks)],
-            np.c_[middles + halves, rng.uniform(0.25, 1, blocks) * height],
-        )
+        lows = np.c_[middles - halves, np.zeros(blocks)]
+        highs = np.c_[middles + halves, rng.uniform(0.25, 1, blocks) * height]
         ground = np.array([[[-1e3, -1e3, -1], [1e3, 1e3, 0]]])
         colors = np.vstack([[130, 140, 110], rng.uniform(100, 190, (blocks, 3))])
         return cls(
