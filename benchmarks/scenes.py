@@ -66,18 +66,21 @@ def withheld_distance(scene, out, given):
 
 def measure(scene):
     peer, out = colmap(scene), [WORK / "resect" / f"{scene.name}-{k}" for k in range(4)]
-    mappers, reference = (peer["global"], peer["incremental"]), WORK / scene.name / peer["global"]["model"]
+    most = max(peer[name]["registered"] for name in ("global", "incremental"))
+    working = [name for name in ("global", "incremental") if peer[name]["registered"] >= 0.8 * most]
+    mappers, reference = [peer[name] for name in working], WORK / scene.name / peer["global"]["model"]
     runs = [resect("reconstruct", scene / "images", folder) for folder in out[:3]]
     seconds, ours = np.median([run[1] for run in runs]), score(out[0] / "sparse" / "0", scene, reference)
     mapping = np.median(
         [resect("map", WORK / scene.name / "database.db", out[3])[0]["seconds"]["total"] for _ in range(3)]
     )
-    peer_mapping = min(peer["times"]["global"], peer["times"]["incremental"])
+    peer_mapping = min(peer["times"][name] for name in working)
+    peer_seconds = peer["times"]["extract"] + peer["times"]["match"] + peer_mapping
     resect("reconstruct", scene / "images", out[2], "--start", "discrete")
     discrete, models = score(out[2] / "sparse" / "0", scene), [folder / "sparse" / "0" for folder in out[:2]]
     speed = {
-        "Whole job, s": f"{seconds:.1f} / {peer['seconds']}",
-        "Faster": f"{peer['seconds'] / seconds:.1f}×",
+        "Whole job, s": f"{seconds:.1f} / {peer_seconds:.1f}",
+        "Faster": f"{peer_seconds / seconds:.1f}×",
         "Mapping, s": f"{mapping:.2f} / {peer_mapping}",
         "Mapping faster": f"{peer_mapping / mapping:.1f}×",
         "Peak MB": round(max(run[2] for run in runs)),

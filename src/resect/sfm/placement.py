@@ -53,7 +53,7 @@ def _refined(similarity: Similarity, model: Reconstruction, up: Up, anchors: Anc
             _mapped_miss, *unknowns, points[rows], np.nan_to_num(targets[rows]), weights[rows], loss=Cauchy(scale)
         )
     hold_upright(problem, pose[:], up.direction, 1 / up.deviation, 1.0)
-    solution = solve_stage(problem, Options(20, tolerance=1e-5, damping=1e-9))
+    solution = solve_stage(problem, Options(20, tolerance=1e-5, damping=1e-9, eliminate=None))
     found = solution[pose][0]
     return Similarity(math.exp(solution[log_scale][0]), found[:, :3], found[:, 3]), solution[offsets][:-1]
 

@@ -39,6 +39,9 @@ def compile_rare_paths(model: Reconstruction) -> None:
 
     everyone = np.transpose(np.triu_indices(101, 1))  # so well connected that it takes conjugate gradients
     average_rotations(everyone, np.tile(np.eye(3), (len(everyone), 1, 1)), start="discrete")
-    rays, tags = Rays(np.arange(2), np.zeros(2, int), np.eye(3)[:2], 2, 1), np.array([[0.0, 10], [10, 0]])
+    rays, tags = (
+        Rays(np.arange(4) % 2, np.arange(4) // 2, np.eye(3)[[0, 1, 0, 1]], 2, 2),
+        np.array([[0.0, 10], [10, 0]]),
+    )
     ground = discrete_positions(pair, np.eye(3)[:1], np.ones(1), (rays.photo, rays.target, rays.directions), tags, 1.0)
     rays.centers_from(ground, tags, 1.0)
