@@ -40,7 +40,7 @@ def compile_rare_paths(model: Reconstruction) -> None:
     everyone = np.transpose(np.triu_indices(101, 1))  # so well connected that it takes conjugate gradients
     average_rotations(everyone, np.tile(np.eye(3), (len(everyone), 1, 1)), start="discrete")
     rays, tags = (
-        Rays(np.arange(4) % 2, np.arange(4) // 2, np.eye(3)[[0, 1, 0, 1]], 2, 2),
+        Rays(np.arange(6) % 2, np.arange(6) // 2, np.eye(3)[[0, 1] * 3], 2, 3),
         np.array([[0.0, 10], [10, 0]]),
     )
     ground = discrete_positions(pair, np.eye(3)[:1], np.ones(1), (rays.photo, rays.target, rays.directions), tags, 1.0)
