@@ -6,7 +6,20 @@ import sys
 from cyclopts import App, CycloptsError, Parameter
 
 from resect import __version__
-from resect.cli import adjust, demo, map_database, reconstruct
+from resect.cli import (
+    adjust,
+    blend,
+    demo,
+    flow,
+    map_database,
+    reconstruct,
+    route,
+    sculpt,
+    stabilize,
+    stitch,
+    surface,
+    tour,
+)
 from resect.cli.console import fail
 from resect.runtime.errors import ResectError
 
@@ -22,6 +35,14 @@ app = App(
 app.command(reconstruct.reconstruct)
 app.command(map_database.map_database, name="map")
 app.command(adjust.adjust)
+app.command(surface.surface)
+app.command(blend.blend)
+app.command(sculpt.sculpt)
+app.command(flow.flow)
+app.command(route.route)
+app.command(tour.tour)
+app.command(stabilize.stabilize)
+app.command(stitch.stitch)
 app.command(demo.demo)
 
 

@@ -30,6 +30,8 @@ class Metadata:
     up: tuple[float, float, float]
     """In the camera."""
     up_measured: bool
+    orientation: int
+    """EXIF's, from 1 to 8."""
 
 
 def _number(value: Any) -> float:
@@ -118,4 +120,5 @@ def read_metadata(image: Any) -> Metadata:
         accuracy,
         _seconds(tags.get(Base.DateTimeOriginal)),
         *_up(tags, xmp),
+        orientation=turn if (turn := tags.get(Base.Orientation)) in range(1, 9) else 1,
     )

@@ -1,7 +1,6 @@
 """Optimise a problem in a file, and write it back in the same format."""
 
 import re
-import tempfile
 import time
 import warnings
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from resect.io import bal, g2o
+from resect.io.atomic import check_output, replacing
 from resect.io.colmap_cameras import free_intrinsics
 from resect.io.colmap_model import write_colmap_model
 from resect.io.colmap_reader import read_colmap_model
@@ -20,7 +20,7 @@ from resect.optimize.losses import Loss
 from resect.runtime.errors import InputError
 from resect.runtime.threads import using_threads
 from resect.sfm.plain_adjustment import adjust_bal, adjust_model, adjust_pose_graph
-from resect.workflows.georeference import PathName
+from resect.workflows import PathName
 
 _LOSSES = {"l2": Loss, "huber": Huber, "cauchy": Cauchy, "tukey": Tukey, "truncated": Truncated}
 _Solver = Callable[[Loss, Options], tuple[Any, Solution]]
@@ -80,22 +80,17 @@ def adjust(
     source, out = Path(source), Path(out)
     if loss not in _LOSSES or max_iterations < 0:
         raise InputError(f"the loss must be one of {', '.join(_LOSSES)}, and the iterations not negative")
-    if out.exists() and source.exists() and out.samefile(source):
-        raise InputError(f"{out} is the input; give another place for the result")
+    check_output(out, source)
     if out.exists() and (out.is_dir() != source.is_dir() or (out.is_dir() and any(out.iterdir()))):
         raise InputError(f"{out} is in the way; give a {'new or empty folder' if source.is_dir() else 'file name'}")
     name, solve, write = _loaded(source, out.suffix.lower() == ".bz2")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with using_threads(threads), tempfile.TemporaryDirectory(prefix=".resect-", dir=out.parent) as scratch:
+    with using_threads(threads), replacing(out) as new:
         robust = _LOSSES[loss](loss_scale)
         with warnings.catch_warnings(action="ignore", category=NotConverged):
             if solve(robust, Options(1))[1].reason == "interrupted":  # loads the kernels, which the history leaves out
                 raise KeyboardInterrupt
             start, (result, solution) = time.perf_counter(), solve(robust, Options(max_iterations))
-        write(result, Path(scratch, "result"))
-        if out.is_dir():
-            out.rmdir()
-        Path(scratch, "result").replace(out)
+        write(result, new)
     history = [[round(solution.started + seconds - start, 6), cost] for seconds, cost in solution.history]
     costs = {"initial_cost": history[0][1] if history else solution.cost, "final_cost": solution.cost}
     return {

@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 
@@ -15,8 +13,8 @@ from resect.runtime.arrays import Array, lengths
 from resect.runtime.errors import InputError
 from resect.sfm.cues import Control
 from resect.sfm.data import Collection
+from resect.workflows import PathName
 
-PathName: TypeAlias = str | PathLike[str]
 _SAME_SITE_M = 20_000.0
 
 

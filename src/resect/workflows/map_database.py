@@ -15,7 +15,8 @@ from resect.runtime.threads import parallel_map, using_threads
 from resect.sfm.data import Collection
 from resect.sfm.mapper import map_collection
 from resect.sfm.start_names import Start, checked_start
-from resect.workflows.georeference import Georeference, PathName, Survey
+from resect.workflows import PathName
+from resect.workflows.georeference import Georeference, Survey
 from resect.workflows.mapping import Job, Result
 
 

@@ -19,7 +19,7 @@ from resect.sfm.bundle import standard_deviations
 from resect.sfm.data import Reconstruction
 from resect.sfm.mapper import NO_OVERLAP, Mapping
 from resect.sfm.rare_paths import compile_rare_paths
-from resect.workflows.georeference import PathName
+from resect.workflows import PathName
 from resect.workflows.report import describe
 
 _ENTRIES = ("sparse", "points.ply", *survey_files.NAMES)

@@ -12,8 +12,9 @@ from resect.runtime.threads import using_threads
 from resect.sfm.mapper import map_collection
 from resect.sfm.pairs import match_collection
 from resect.sfm.start_names import Start, checked_start
+from resect.workflows import PathName
 from resect.workflows.extraction import collect, extract_photos
-from resect.workflows.georeference import Georeference, PathName, Survey
+from resect.workflows.georeference import Georeference, Survey
 from resect.workflows.mapping import Job, Result
 
 

@@ -1,0 +1,2 @@
+def blend() -> None:
+    raise NotImplementedError

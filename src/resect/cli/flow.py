@@ -1,0 +1,2 @@
+def flow() -> None:
+    raise NotImplementedError

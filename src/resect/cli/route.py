@@ -1,0 +1,2 @@
+def route() -> None:
+    raise NotImplementedError

@@ -1,0 +1,2 @@
+def sculpt() -> None:
+    raise NotImplementedError

@@ -1,0 +1,2 @@
+def stabilize() -> None:
+    raise NotImplementedError

@@ -1,0 +1,2 @@
+def stitch() -> None:
+    raise NotImplementedError

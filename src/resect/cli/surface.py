@@ -1,0 +1,2 @@
+def surface() -> None:
+    raise NotImplementedError

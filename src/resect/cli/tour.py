@@ -1,0 +1,2 @@
+def tour() -> None:
+    raise NotImplementedError

@@ -1,0 +1,30 @@
+"""Single pictures, the way up that a viewer shows them. A reconstruction keeps the stored order: see photos.py."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from resect.io.atomic import replacing
+from resect.io.photos import read_photo
+from resect.runtime.arrays import Array
+from resect.runtime.errors import InputError
+
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp")
+
+
+def read_picture(path: Path) -> Array:
+    """(height, width, 3) uint8 RGB."""
+    try:
+        pixels, metadata = read_photo(path)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    turn = metadata.orientation - 1  # EXIF's eight cases: transposed or not, then flipped on either axis
+    pixels = pixels.swapaxes(0, 1) if turn >= 4 else pixels
+    return np.ascontiguousarray(pixels[:: -1 if turn % 4 >= 2 else 1, :: -1 if turn % 4 in (1, 2) else 1])
+
+
+def write_picture(pixels: Array, path: Path) -> None:
+    """uint8 grey, RGB or RGBA, in the format that the name's ending says."""
+    with replacing(path) as new:
+        Image.fromarray(pixels).save(new, quality=95, compress_level=1)

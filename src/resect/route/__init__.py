@@ -1,0 +1,1 @@
+"""Revisits, and a walk matched to a drawn map."""

@@ -1,0 +1,1 @@
+"""Height fields on regular grids."""
