@@ -1,0 +1,43 @@
+"""Trajectories as text, a camera-to-world pose a row.
+
+TUM has `time x y z qx qy qz qw`. KITTI has the 12 numbers of [R | t] by rows, perhaps after a frame number.
+"""
+
+from pathlib import Path
+
+import numpy as np
+
+from resect.geometry.rotations import Rotation3, nearest_rotations, quaternion_from_rotation, rotation_from_quaternion
+from resect.io.atomic import replacing
+from resect.io.numbers import lines_of, write_lines
+from resect.io.tables import read_rows
+from resect.route.trajectory import Trajectory
+from resect.runtime.arrays import lengths
+from resect.runtime.errors import InputError
+
+
+def read_trajectory(path: Path) -> Trajectory:
+    rows = [row for row in read_rows(path) if row.is_number(0)]
+    width = len(rows[0].cells) if rows else 0
+    if width not in (8, 12, 13):
+        raise InputError(f"{path} is no trajectory: a row has 8 numbers (TUM), or 12 or 13 (KITTI), not {width}")
+    table = np.array([[row.number(column, "pose") for column in range(width)] for row in rows])
+    times = np.arange(len(table), dtype=float) if width == 12 else table[:, 0]
+    if len(back := np.flatnonzero(np.diff(times) <= 0)):
+        raise rows[back[0] + 1].error("the time does not increase")
+    if width == 8:
+        if len(wrong := np.flatnonzero(np.abs(lengths(table[:, 4:]) - 1) > 0.02)):
+            raise rows[wrong[0]].error("the last four numbers are no unit quaternion")
+        return Trajectory(times, rotation_from_quaternion(table[:, [7, 4, 5, 6]]), table[:, 1:4])
+    poses = table[:, -12:].reshape(-1, 3, 4)
+    if len(wrong := np.flatnonzero(Rotation3.fault(poses))):
+        raise rows[wrong[0]].error("the matrix is no rotation and translation")
+    return Trajectory(times, nearest_rotations(poses[:, :, :3]), poses[:, :, 3])
+
+
+def write_trajectory(trajectory: Trajectory, path: Path) -> None:
+    """In TUM's format."""
+    quaternions = quaternion_from_rotation(trajectory.world_from_cam)[:, [1, 2, 3, 0]]
+    table = np.column_stack([trajectory.times, trajectory.centers, quaternions])
+    with replacing(path) as new:
+        write_lines(new, ["# timestamp tx ty tz qx qy qz qw", *lines_of(table, "%.6f" + " %.12g" * 7)], False)
