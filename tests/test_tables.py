@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+
+from resect.io.tables import read_columns, read_matrix
+from resect.runtime.errors import InputError
+
+NAMES = {"x": ["x"], "y": ["y"], "sigma": ["sigma"]}
+
+
+def saved(tmp_path, text):
+    (path := tmp_path / "table.csv").write_bytes(text.encode())
+    return path
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x,y\n1,2.5\n3,-4\n",
+        "\ufeffY;X\r\n2,5;1\r\n\r\n;\r\n-4;3\r\n",
+        "Run 3 of 2024\n\nX (m)\tY (m)\n1\t2.5\n3\t-4",
+        "# x y\n  1   2.5\n# a pause\n 3 -4\n",
+        "1,2.5\n3,-4\n",
+        "time,voltage\n1,2.5\n3,-4\n",
+        'name,x,y\nm,m,m\n"a,b","1","2.5"\nc,3,−4\n',
+        "P1 1 2.5\nP2 3 -4\n",
+    ],
+)
+def test_columns_as_people_save_them(tmp_path, text):
+    columns = read_columns(saved(tmp_path, text), NAMES, ["x", "y"])
+    assert {name: own.tolist() for name, own in columns.items()} == {"x": [1, 3], "y": [2.5, -4]}
+
+
+def test_whole_numbers_between_commas_are_two_columns(tmp_path):
+    assert read_columns(saved(tmp_path, "1,2\n3,4\n"), NAMES, ["x", "y"])["y"].tolist() == [2, 4]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("x,y\n1,2\n3,abc\n", "line 3"),
+        ("1,abc\n3,4\n5,6\n", "line 1"),
+        ("x,y\n1,2\n3,inf\n", "line 3"),
+        ("x;y\n1,234;2.5\n", "decimal mark"),
+        ("a,b,c\n5,2,3\n", "name the columns"),
+        ("1,5,2\n2,7,3\n", "row number"),
+        ("x,y\n", "no rows"),
+        ("", "no rows"),
+    ],
+)
+def test_a_doubtful_table_names_the_cause(tmp_path, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read_columns(saved(tmp_path, text), NAMES, ["x", "y"])
+
+
+@pytest.mark.parametrize("text", [",1.5,2\n3,,4\n", "Counts\n;a;b;c\nfirst;NA;1,5;2\nsecond;3;;4\n;;;\n"])
+def test_a_matrix_keeps_its_gaps(tmp_path, text):
+    np.testing.assert_array_equal(read_matrix(saved(tmp_path, text)), [[np.nan, 1.5, 2], [3, np.nan, 4]])
