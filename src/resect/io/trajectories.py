@@ -28,7 +28,7 @@ def read_trajectory(path: Path) -> Trajectory:
     if width == 8:
         if len(wrong := np.flatnonzero(np.abs(lengths(table[:, 4:]) - 1) > 0.02)):
             raise rows[wrong[0]].error("the last four numbers are no unit quaternion")
-        return Trajectory(times, rotation_from_quaternion(table[:, [7, 4, 5, 6]]), table[:, 1:4])
+        return Trajectory(times, rotation_from_quaternion.evaluate(table[:, [7, 4, 5, 6]]), table[:, 1:4])
     poses = table[:, -12:].reshape(-1, 3, 4)
     if len(wrong := np.flatnonzero(Rotation3.fault(poses))):
         raise rows[wrong[0]].error("the matrix is no rotation and translation")
@@ -37,7 +37,7 @@ def read_trajectory(path: Path) -> Trajectory:
 
 def write_trajectory(trajectory: Trajectory, path: Path) -> None:
     """In TUM's format."""
-    quaternions = quaternion_from_rotation(trajectory.world_from_cam)[:, [1, 2, 3, 0]]
+    quaternions = quaternion_from_rotation.evaluate(trajectory.world_from_cam)[:, [1, 2, 3, 0]]
     table = np.column_stack([trajectory.times, trajectory.centers, quaternions])
     with replacing(path) as new:
         write_lines(new, ["# timestamp tx ty tz qx qy qz qw", *lines_of(table, "%.6f" + " %.12g" * 7)], False)
