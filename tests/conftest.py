@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -43,3 +44,24 @@ def out(tmp_path_factory):
 def model(photos, out):
     """The rendered photos' reconstruction, which is also written to `out`."""
     return resect.reconstruct(photos, out)
+
+
+@pytest.fixture(scope="session")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("chromium is not on the PATH")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program, args=["--enable-unsafe-swiftshader"])
+
+
+@pytest.fixture
+def page(browser):
+    """A Chromium tab. The test fails if a script throws, or if the page tries to load from the network."""
+    errors = []
+    with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
+        tab = context.new_page()
+        tab.on("pageerror", lambda error: errors.append(str(error)))
+        tab.on("console", lambda message: "Content Security Policy" in message.text and errors.append(message.text))
+        yield tab
+    assert not errors

@@ -1,4 +1,4 @@
-"""Writing a coloured point cloud as binary PLY."""
+"""Writing a coloured point cloud or mesh as binary PLY."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +9,12 @@ from resect.runtime.arrays import Array
 
 
 def write_ply(
-    points: Array, colors: Array, path: Path, comments: Sequence[str] = (), deviations: Array | None = None
+    points: Array,
+    colors: Array,
+    path: Path,
+    comments: Sequence[str] = (),
+    deviations: Array | None = None,
+    triangles: Array | None = None,
 ) -> None:
     """Points (n, 3), float32 or float64, with uint8 colours (n, 3)."""
     vertices = np.empty(
@@ -28,4 +33,10 @@ def write_ply(
     if deviations is not None:
         vertices["deviation"][:, 0] = deviations
         header.append("property float deviation")
-    path.write_bytes("\n".join([*header, "end_header\n"]).encode("ascii", "replace") + vertices.tobytes())
+    body = vertices.tobytes()
+    if triangles is not None:
+        faces = np.empty(len(triangles), [("count", "u1"), ("corners", "<i4", 3)])
+        faces["count"], faces["corners"] = 3, triangles
+        header += [f"element face {len(faces)}", "property list uchar int vertex_indices"]
+        body += faces.tobytes()
+    path.write_bytes("\n".join([*header, "end_header\n"]).encode("ascii", "replace") + body)
