@@ -1,1 +1,30 @@
-"""Symmetric positive definite systems: tiny dense ones inside kernels, and block-sparse ones."""
+"""Sparse symmetric positive definite systems: solvers, preconditioners for SciPy, and their spectra."""
+
+from typing import TYPE_CHECKING
+
+from resect.runtime.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from resect.linear.eigenvalues import Spectrum, spectrum
+    from resect.linear.preconditioners import diagonal, hierarchical_basis, incomplete_cholesky, multigrid, multilevel
+    from resect.linear.solver import Solver, iterates, solve
+
+_PRECONDITIONERS = ("diagonal", "hierarchical_basis", "incomplete_cholesky", "multigrid", "multilevel")
+__getattr__ = lazy_names(
+    __name__,
+    dict.fromkeys(("Spectrum", "spectrum"), "eigenvalues")
+    | dict.fromkeys(("Solver", "iterates", "solve"), "solver")
+    | dict.fromkeys(_PRECONDITIONERS, "preconditioners"),
+)
+__all__ = [
+    "Solver",
+    "Spectrum",
+    "diagonal",
+    "hierarchical_basis",
+    "incomplete_cholesky",
+    "iterates",
+    "multigrid",
+    "multilevel",
+    "solve",
+    "spectrum",
+]

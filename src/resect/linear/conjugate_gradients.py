@@ -1,6 +1,8 @@
 """Preconditioned conjugate gradients."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +18,39 @@ def block_jacobi(matrix: BlockMatrix) -> Operator:
     return lambda residual: np.einsum("nij,nj->ni", inverses, residual)
 
 
+class Step(NamedTuple):
+    """Its arrays are overwritten by the next step."""
+
+    x: Array
+    change: Array
+    length: float
+    """Along the direction. NaN if A does not curve upwards there, and then x has not moved and no step follows."""
+    alignment: float
+    """rᵀ M⁻¹ r before the step."""
+
+
+def descend(multiply: Operator, right_side: Array, precondition: Operator, conjugate: bool = True) -> Iterator[Step]:
+    """The steps of conjugate gradients from zero, or of steepest descent, until the residual vanishes."""
+    x, residual, change = np.zeros_like(right_side), right_side.copy(), np.empty_like(right_side)
+    direction = np.array(precondition(residual))
+    alignment = np.vdot(residual, direction)
+    while alignment > 0:
+        product = multiply(direction)
+        curvature = np.vdot(direction, product)
+        if not curvature > 0:
+            break
+        length = alignment / curvature
+        x += np.multiply(length, direction, out=change)
+        yield Step(x, change, length, alignment)
+        residual -= np.multiply(length, product, out=change)
+        preconditioned = precondition(residual)
+        previous, alignment = alignment, np.vdot(residual, preconditioned)
+        direction *= conjugate * alignment / previous
+        direction += preconditioned
+    if alignment != 0:
+        yield Step(x, change, np.nan, alignment)
+
+
 def conjugate_gradients(
     multiply: Operator, right_side: Array, precondition: Operator, tolerance: float, max_iterations: int
 ) -> tuple[Array, int]:
@@ -24,22 +59,10 @@ def conjugate_gradients(
     Each iteration lowers ½ xᵀAx − bᵀx. It stops at iteration i when i times its gain is below `tolerance` times
     the whole gain so far (Nash and Sofer 1990): that quadratic is what an optimiser's step has to lower.
     """
-    x, residual = np.zeros_like(right_side), right_side.copy()
-    direction = precondition(residual)
-    alignment, gained, iteration = np.vdot(residual, direction), 0.0, 0
-    while iteration < max_iterations and alignment > 0:
-        iteration += 1
-        product = multiply(direction)
-        curvature = np.vdot(direction, product)
-        if not curvature > 0:
+    x, gained, iteration = np.zeros_like(right_side), 0.0, 0
+    for iteration, step in enumerate(islice(descend(multiply, right_side, precondition), max_iterations), 1):
+        x, gain = step.x, step.length * step.alignment
+        gained += gain
+        if iteration * gain < tolerance * gained:
             break
-        length = alignment / curvature
-        x += length * direction
-        gained += length * alignment
-        if iteration * length * alignment < tolerance * gained:
-            break
-        residual -= length * product
-        preconditioned = precondition(residual)
-        previous, alignment = alignment, np.vdot(residual, preconditioned)
-        direction = preconditioned + alignment / previous * direction
     return x, iteration
