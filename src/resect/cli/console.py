@@ -82,6 +82,17 @@ def _placement_lines(report: dict[str, Any]) -> list[str]:
     return lines
 
 
+def _clip_lines(report: dict[str, Any]) -> list[str]:
+    lines = []
+    for clip in report["clips"]:
+        posed = " and ".join(f"{own['frames']:,} in {own['path']}" for own in clip["trajectories"]) or "none"
+        lines.append(f"{clip['name']}: {clip['keyframes']:,} keyframes of {clip['frames']:,} frames. Posed: {posed}.")
+        lines += [f"{clip['damage']}."] * bool(clip["damage"])
+    if turns := report["assumed_scales"]:
+        lines.append(f"At {turns} of its turns no point carries the scale across; the speed is taken to be unchanged.")
+    return lines
+
+
 def print_report(report: dict[str, Any], out: Path | None, as_json: bool, *more: str) -> None:
     if as_json:
         print(json.dumps(report))
@@ -90,13 +101,13 @@ def print_report(report: dict[str, Any], out: Path | None, as_json: bool, *more:
         f"{report['registered']} of {report['photos']} photos placed, {report['points']:,} points, "
         f"mean reprojection error {report['reprojection_px']:.2f} px, in {report['seconds']['total']:.1f} s."
     ]
-    lines += _placement_lines(report)
+    lines += _placement_lines(report) + _clip_lines(report)
     if others := report["models"][1:]:
         lines.append(f"Not connected to those: {sum(m['registered'] for m in others)} photos, in sparse/1 and up.")
     lines += [f"Left out {photo['name']}: {photo['reason']}." for photo in report["left_out"][:_LISTED]]
     if len(report["left_out"]) > _LISTED:
         lines.append(f"{len(report['left_out']) - _LISTED} more are left out; report.json gives each reason.")
     if out:
-        written = dict.fromkeys(name.rpartition("/")[0] or name for name in report["files"])
+        written = dict.fromkeys("/".join(name.split("/")[: 1 + name.startswith("sparse/")]) for name in report["files"])
         lines.append(f"Wrote {out}: {', '.join(written)}, report.json.")
     print(*map(_printable, [*lines, *more]), sep="\n")

@@ -1,30 +1,56 @@
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from resect.cli.console import print_report, showing_progress
 from resect.cli.options import DEFAULT_MAPPING, Json, MappingOptions, Seed, Threads
 from resect.geometry.model_names import ModelName
+from resect.runtime.errors import InputError
 
 
 def reconstruct(
-    photos: Path,
-    out: Path,
-    /,
-    *,
+    *paths: Annotated[Path, Parameter(name="INPUT... OUT")],
     camera_model: ModelName | None = None,
+    frames: int | None = None,
+    ordered: Annotated[bool, Parameter(show_default=False)] = False,
+    fps: float | None = None,
+    gpx: Path | None = None,
+    gpx_offset: float | None = None,
     mapping: MappingOptions = DEFAULT_MAPPING,
     threads: Threads = None,
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
-    """Find the cameras and 3D points of a folder of photos.
+    """Find the cameras and 3D points of photos and video.
 
     Args:
-        photos: The folder of photos. Subfolders are read too.
-        out: A new folder for the results, or one that holds earlier results.
+        paths: Videos, and folders of photos or videos with their subfolders. Last, a new folder for the results, or
+            one that holds earlier results.
         camera_model: By default opencv, unless the photos show a fisheye or a panorama.
+        frames: How many keyframes to take from video. By default as many as its motion needs.
+        ordered: A folder's photos are the frames of one clip, in the order of the numbers in their names.
+        fps: The rate of such frames, 30 by default. Implies --ordered.
+        gpx: A GPS track, which gives geotags by time.
+        gpx_offset: Seconds to add to the camera's clock. For a clip without a date, its start within the track.
     """
+    if len(paths) < 2:
+        raise InputError("give a video or a folder of photos, and then the folder OUT for the results")
+    *inputs, out = paths
     from resect.workflows.reconstruct import reconstruct
 
     with showing_progress():
-        result = reconstruct(photos, out, camera_model=camera_model, threads=threads, seed=seed, **vars(mapping))
+        result = reconstruct(
+            inputs,
+            out,
+            camera_model=camera_model,
+            frames=frames,
+            ordered=ordered,
+            fps=fps,
+            gpx=gpx,
+            gpx_offset=gpx_offset,
+            threads=threads,
+            seed=seed,
+            **vars(mapping),
+        )
     print_report(result.report, out, json)

@@ -34,5 +34,7 @@ def _tables(transfer: str) -> tuple[Array, Array]:
 def tone_mapped(signal: Array, transfer: str) -> Array:
     """uint8 sRGB from (height, width) or (height, width, 3) uint16 BT.2020 pixels; `transfer` is "HLG" or "PQ"."""
     to_light, to_srgb = _tables(transfer)
-    light = to_light[signal]
-    return to_srgb[cv2.transform(light, _BT709_FROM_BT2020) if light.ndim == 3 else light]
+    light: Array = to_light[signal]
+    if light.ndim == 3:
+        light = cv2.transform(light, _BT709_FROM_BT2020)
+    return to_srgb[light]

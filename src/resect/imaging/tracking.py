@@ -53,7 +53,7 @@ class Tracker:
 
     def __init__(self, count: int = 400, wraps: bool = False) -> None:
         self._count, self._wraps = count, wraps
-        self._previous = np.empty((0, 0), np.uint8)
+        self._previous: Array = np.empty((0, 0), np.uint8)
         self._ids, self._points = np.empty(0, np.int32), np.empty((0, 2), np.float32)
         self._steps, self._next_id, self._filled = self._points, 0, 0
 

@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from PIL.ExifTags import GPS, IFD, Base
@@ -32,6 +32,9 @@ class Metadata:
     up_measured: bool
     orientation: int
     """EXIF's, from 1 to 8."""
+
+
+NO_METADATA = Metadata((), math.nan, math.nan, (math.nan,) * 3, (math.nan,) * 2, math.nan, (0, -1, 0), False, 1)
 
 
 def _number(value: Any) -> float:
@@ -80,9 +83,11 @@ def _geotag(gps: dict[int, Any]) -> tuple[float, float, float]:
     return longitude, latitude, -abs(altitude) if gps.get(GPS.GPSAltitudeRef) in (1, b"\x01") else altitude
 
 
-def _seconds(text: Any) -> float:
+def _seconds(text: Any, zone: Any) -> float:
+    """Since 1970. A clock that names no time zone is read as UTC."""
+    offset = re.match(r"[-+]\d\d:\d\d", str(zone))
     try:
-        return datetime.strptime(str(text)[:19], "%Y:%m:%d %H:%M:%S").replace(tzinfo=UTC).timestamp()
+        return datetime.strptime(str(text)[:19] + (offset[0] if offset else "Z"), "%Y:%m:%d %H:%M:%S%z").timestamp()
     except ValueError:
         return math.nan
 
@@ -118,7 +123,7 @@ def read_metadata(image: Any) -> Metadata:
         *focals,
         _geotag(gps),
         accuracy,
-        _seconds(tags.get(Base.DateTimeOriginal)),
+        _seconds(tags.get(Base.DateTimeOriginal), tags.get(Base.OffsetTimeOriginal)),
         *_up(tags, xmp),
-        orientation=turn if (turn := tags.get(Base.Orientation)) in range(1, 9) else 1,
+        orientation=turn if (turn := tags.get(Base.Orientation, 1)) in range(1, 9) else 1,
     )

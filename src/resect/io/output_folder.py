@@ -41,9 +41,10 @@ class OutputFolder:
     def __init__(self, folder: Path, entries: Sequence[str], inputs: Sequence[Path]) -> None:
         self.folder, self._entries, self._inputs = folder, entries, [path.resolve() for path in inputs]
         self._check()
-        nearest = next(path for path in (folder, *folder.resolve().parents) if path.exists())
+        self.nearest = next(path for path in (folder, *folder.resolve().parents) if path.exists())
+        """The folder, or its nearest parent that exists: scratch files there can be moved into the results."""
         try:
-            tempfile.TemporaryFile(dir=nearest).close()
+            tempfile.TemporaryFile(dir=self.nearest).close()
         except OSError as error:
             raise InputError(f"{folder} cannot be written: {error.strerror}") from None
 

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 from PIL.ExifTags import Base
 
-from resect.io.exif import Metadata, read_metadata
+from resect.io.exif import NO_METADATA, Metadata, read_metadata
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
 
@@ -25,10 +25,11 @@ _FORMATS = {
 }
 VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".mts", ".m2ts", ".mpg", ".mpeg", ".wmv", ".3gp")
 _UNREAD = (".heic", ".heif", ".avif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".rw2", ".raf")
+PHOTO_SUFFIXES = (*_FORMATS, *_UNREAD)
 _UNDO_ORIENTATION = dict(zip(range(2, 9), map(Image.Transpose, (0, 3, 1, 5, 2, 6, 4)), strict=True))
 
 
-def find_photos(folder: Path) -> list[str]:
+def find_photos(folder: Path, suffixes: tuple[str, ...] = PHOTO_SUFFIXES) -> list[str]:
     """The photos in a folder and its subfolders, as sorted relative names. Hidden files and folders are skipped."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder; give the folder that holds the photos")
@@ -39,7 +40,7 @@ def find_photos(folder: Path) -> list[str]:
         visited.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         found = [Path(parent, name) for name in files if not name.startswith(".")]
-        names += [path.relative_to(folder).as_posix() for path in found if path.suffix.lower() in (*_FORMATS, *_UNREAD)]
+        names += [path.relative_to(folder).as_posix() for path in found if path.suffix.lower() in suffixes]
     return sorted(names)
 
 
@@ -47,7 +48,7 @@ def _decoded(image: Image.Image) -> tuple[Array, Metadata]:
     try:
         metadata = read_metadata(image)
     except (SyntaxError, ValueError, TypeError, struct.error):  # damaged EXIF spoils no pixels
-        metadata = read_metadata(Image.new("L", (1, 1)))
+        metadata = NO_METADATA
     if image.format == "TIFF" and (undo := _UNDO_ORIENTATION.get(image.getexif().get(Base.Orientation, 1))) is not None:
         image = image.transpose(undo)  # Pillow turns this format upright as it loads
     if image.mode.startswith(("I", "F")):  # more than 8 bits, which Pillow would clip

@@ -12,6 +12,7 @@ from resect.optimize.levenberg_marquardt import Options
 from resect.optimize.losses import Cauchy, Huber, Loss
 from resect.optimize.problem import Problem, solve_stage
 from resect.optimize.residuals import residual
+from resect.optimize.solution import Solution
 from resect.optimize.variables import Variables
 from resect.runtime.arrays import Array
 from resect.sfm.anchors import ROBUST_BEYOND, Anchors, add_offsets, geotag_error, hold_upright
@@ -20,13 +21,15 @@ from resect.sfm.noise import anchor_weight, noise_px, prior_weight
 from resect.sfm.positions import position_prior
 from resect.sfm.view_graph import pixel_units
 from resect.symbolic.function import Traced
-from resect.symbolic.values import Vector, Vector3
+from resect.symbolic.scalar import Scalar
+from resect.symbolic.values import Vector, Vector2, Vector3
 
 ROUGH = (FOCAL, K1)
 """The intrinsics that a rough model can already determine."""
 EVERYTHING = tuple(range(8))
 _LOSS = Cauchy(2.0)  # in standard deviations
 _MARK_NOISE_PX = 0.5
+_USUAL_READOUT_S = 0.03
 _GIMBAL_NOISE, _GIMBAL_BIAS = np.radians([0.5, 2.0])
 
 
@@ -38,6 +41,22 @@ def _reprojection(lens: Lens) -> Traced[..., Vector]:
         return (lens.pixel(intrinsics, world_from_cam.to_local(point)) - seen[:2]) * seen[2]
 
     return reprojection
+
+
+@cache
+def _swept_reprojection(lens: Lens) -> Traced[..., Vector]:
+    @residual
+    def swept_reprojection(
+        world_from_cam: Pose3, intrinsics: Intrinsics, point: Vector3, seen: Vector3, readout: Scalar, sweep: Vector2
+    ) -> Vector:
+        return _reprojection(lens)(world_from_cam, intrinsics, point, seen) + sweep * (readout * seen[2])
+
+    return swept_reprojection
+
+
+@residual
+def _readout_prior(readout: Scalar) -> Scalar:
+    return readout / _USUAL_READOUT_S
 
 
 @residual
@@ -63,16 +82,21 @@ def add_observations(
     point: Array,
     seen: Array,
     loss: Loss,
+    shutter: tuple[Variables, Array] | None = None,
 ) -> None:
-    """`unknowns` are the poses, intrinsics and points; `seen` is each pixel, and one over its standard deviation."""
+    """`unknowns` are the poses, intrinsics and points; `seen` is each pixel, and one over its standard deviation.
+
+    `shutter` is the cameras' readout times, and each pixel's shift for a second of that.
+    """
     (poses, intrinsics, points), camera = unknowns, collection.camera[photo]
     for lens, rows in collection.cameras.by_lens(camera):
         problem.add(
-            _reprojection(lens),
+            (_swept_reprojection if shutter else _reprojection)(lens),
             poses[photo[rows]],
             intrinsics[camera[rows]],
             points[point[rows]],
             seen[rows],
+            *((shutter[0][camera[rows]], shutter[1][rows]) if shutter else ()),
             loss=loss,
         )
 
@@ -100,11 +124,17 @@ def _add_anchors(
         hold_upright(problem, poses[best], model.rotations[best, :, 2], anchors.up_weight, weight)
 
 
-def _problem(
-    model: Reconstruction, free: Sequence[int], noise: Array, anchors: Anchors | None, hold_centers: bool
-) -> tuple[Problem, Variables, Variables, Variables]:
-    """With its poses, intrinsics and points."""
-    collection, cameras, problem = model.collection, model.collection.cameras, Problem()
+def _state(
+    problem: Problem,
+    model: Reconstruction,
+    free: Sequence[int],
+    noise: Array,
+    anchors: Anchors | None,
+    hold_centers: bool = False,
+    shutter: tuple[Variables, Array] | None = None,
+) -> tuple[Variables, Variables, Variables]:
+    """Fills the problem, and returns its poses, intrinsics and points."""
+    collection, cameras = model.collection, model.collection.cameras
     poses = problem.variables(model.poses, Pose3, held=np.array([[False] * 3 + [hold_centers] * 3]))
     points = problem.variables(
         np.vstack([model.points, np.nan_to_num(anchors.control.points)]) if anchors else model.points
@@ -113,7 +143,8 @@ def _problem(
 
     seen = collection.features.keypoints.take(model.tracks.features, axis=0)
     seen[:, 2] = 1 / noise
-    add_observations(problem, collection, (poses, intrinsics, points), model.photo, model.tracks.point, seen, _LOSS)
+    unknowns = poses, intrinsics, points
+    add_observations(problem, collection, unknowns, model.photo, model.tracks.point, seen, _LOSS, shutter)
     # The weight that anchors gain must not let them swamp the prior, or the focal length collapses.
     weight = anchor_weight(model, noise) if anchors else 1.0
     weights = max(weight / 3, prior_weight(model)) / _prior_deviations(collection)
@@ -129,13 +160,19 @@ def _problem(
         add_observations(
             problem,
             collection,
-            (poses, intrinsics, points),
+            unknowns,
             photo,
             len(model.points) + control.mark_points[marks],
             seen,
             Huber(ROBUST_BEYOND * weight),
         )
-    return problem, poses, intrinsics, points
+    return unknowns
+
+
+def _solved(model: Reconstruction, solution: Solution, unknowns: tuple[Variables, ...]) -> Reconstruction:
+    poses, intrinsics, points = (solution[own] for own in unknowns)
+    collection = replace(model.collection, cameras=replace(model.collection.cameras, intrinsics=intrinsics))
+    return Reconstruction(collection, poses, points[: len(model.points)], model.tracks)
 
 
 def adjust(
@@ -148,10 +185,23 @@ def adjust(
     hold_centers: bool = False,
 ) -> Reconstruction:
     """Refine poses, points and the `free` intrinsics, given each observation's noise in pixels."""
-    problem, poses, intrinsics, points = _problem(model, free, noise, anchors, hold_centers)
-    solution, collection = solve_stage(problem, options), model.collection
-    collection = replace(collection, cameras=replace(collection.cameras, intrinsics=solution[intrinsics]))
-    return Reconstruction(collection, solution[poses], solution[points][: len(model.points)], model.tracks)
+    unknowns = _state(problem := Problem(), model, free, noise, anchors, hold_centers)
+    return _solved(model, solve_stage(problem, options), unknowns)
+
+
+def adjust_readouts(
+    model: Reconstruction, sweeps: Array, anchors: Anchors | None
+) -> tuple[Reconstruction, Array, Array]:
+    """The model adjusted with a rolling shutter; each camera's readout time; and its standard deviation.
+
+    `sweeps` (observations, 2) are the pixels' shifts for a second of readout time.
+    """
+    problem = Problem()
+    readouts = problem.variables(np.zeros(len(model.collection.cameras)))
+    problem.add(_readout_prior, readouts)
+    unknowns = _state(problem, model, EVERYTHING, noise_px(model), anchors, shutter=(readouts, sweeps))
+    solution = solve_stage(problem, Options(15, tolerance=3e-4, damping=1e-7, linear_solver="cholesky"))
+    return _solved(model, solution, unknowns), solution[readouts], np.sqrt(solution.covariance(readouts).ravel())
 
 
 def standard_deviations(model: Reconstruction, anchors: Anchors | None) -> tuple[Array, Array]:
@@ -160,7 +210,7 @@ def standard_deviations(model: Reconstruction, anchors: Anchors | None) -> tuple
     Without anchors they are relative to the frame that fits the cameras best.
     """
     noise = noise_px(model)
-    problem, poses, _, points = _problem(model, EVERYTHING, noise, anchors, False)
+    poses, _, points = _state(problem := Problem(), model, EVERYTHING, noise, anchors)
     solution, weight = solve_stage(problem, Options(0, linear_solver="cholesky")), anchor_weight(model, noise)
     blocks = solution.covariance(poses)[:, 3:, 3:], solution.covariance(points)[: len(model.points)]
     cameras, own = (weight * np.sqrt(np.maximum(np.einsum("nii->n", block), 0)) for block in blocks)

@@ -78,7 +78,8 @@ def _estimate_focals(collection: Collection, sample: Matches, seed: int) -> Coll
         collection.camera[pairs], count, fundamentals, np.full(count, _COMMON_CHANGES[np.argmin(costs)])
     )
 
-    if count < len(collection) and np.median(after) > 2 * _MISFIT_SCALE and len(pairs) > 2 * len(collection):
+    divisible = count < len(collection) and (collection.cues.clips < 0).all()
+    if divisible and np.median(after) > 2 * _MISFIT_SCALE and len(pairs) > 2 * len(collection):
         own_changes, own_after = _solve(pairs, len(collection), fundamentals, changes[collection.camera])
         if np.median(own_after) < np.median(after) / 3:
             collection, changes = collection.regrouped(np.arange(len(collection))), own_changes

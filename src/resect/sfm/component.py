@@ -14,6 +14,7 @@ from resect.sfm.data import Collection, Matches, Reconstruction
 from resect.sfm.geotag_pairs import ASSUMED_NOISE_M, too_far_apart
 from resect.sfm.noise import noise_px
 from resect.sfm.placement import Placement, place
+from resect.sfm.rolling_shutter import without_rolling_shutter
 from resect.sfm.rough import ONLY_TURNED, TOO_FEW_POINTS, NoModel, rough_model
 from resect.sfm.start_names import Start
 from resect.sfm.view_graph import ViewGraph, estimate_view_graph
@@ -57,6 +58,8 @@ class Component:
     start: Start
     why_that_start: str
     vetoed_pairs: int
+    assumed_scales: int = 0
+    """How many of its stretches have their scale only from the speed of the camera; see `joining`."""
 
 
 def _calibration_moved(before: Collection, after: Collection) -> bool:
@@ -129,6 +132,8 @@ def reconstruct_component(collection: Collection, matches: Matches, start: Start
         and abs(np.median(np.log(model.collection.focals / attempt.model.collection.focals))) > 0.35
     ):
         raise InputError("the control points fit only a camera quite unlike that of the photos; check their heights")
+    with progress.stage("rolling shutter"):
+        model = without_rolling_shutter(model, placement.anchors)
     model = complete(model, matches, placement.anchors, seed)
     if len(model.points) < _LEAST_POINTS:
         raise NoModel(TOO_FEW_POINTS, attempt.model.observation_counts > 0)

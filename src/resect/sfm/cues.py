@@ -22,12 +22,29 @@ class Cues:
     up_measured: Array
     edges: Array
     """(n, edges, 2, 2) as `imaging.edges` finds them."""
+    seconds: Array
+    """(n,) by the camera's clock, or NaN."""
+    clips: Array
+    """(n,) the clip that a keyframe is from, or −1. A clip's keyframes are in order, and share one camera."""
+    sweeps: Array
+    """(n, places, 2) as `Footage.sweeps`, and zero for a still. Without clips there are no places."""
+    readouts: Array
+    """(n,) the rolling shutter's seconds from top to bottom that have been taken out of the keypoints."""
 
     @classmethod
     def none(cls, count: int) -> "Cues":
-        edges = np.empty((count, 0, 2, 2), np.float32)
-        ups, flights = np.tile([0.0, -1.0, 0.0], (count, 1)), np.zeros(count, int)
-        return cls(np.full((count, 3), np.nan), np.full((count, 2), np.nan), flights, ups, np.zeros(count, bool), edges)
+        return cls(
+            geotags=np.full((count, 3), np.nan),
+            accuracies=np.full((count, 2), np.nan),
+            flights=np.zeros(count, int),
+            ups=np.tile([0.0, -1.0, 0.0], (count, 1)),
+            up_measured=np.zeros(count, bool),
+            edges=np.empty((count, 0, 2, 2), np.float32),
+            seconds=np.full(count, np.nan),
+            clips=np.full(count, -1),
+            sweeps=np.empty((count, 0, 2)),
+            readouts=np.zeros(count),
+        )
 
     def __getitem__(self, photos: Array) -> "Cues":
         return Cues(*(getattr(self, field.name)[photos] for field in fields(self)))

@@ -94,7 +94,8 @@ class Collection:
         )
 
     def with_own_cameras(self, flags: Array) -> Collection:
-        """The flagged photos no longer share their calibration."""
+        """The flagged stills no longer share their calibration."""
+        flags = flags & (self.cues.clips < 0)
         return self.regrouped(np.where(flags, len(self.cameras) + np.arange(len(self)), self.camera))
 
     def expecting(self, cameras: Cameras, changed: Array, source: FocalSource) -> Collection:

@@ -53,6 +53,9 @@ def _with_all_features(model: Reconstruction, whole: Collection, photos: Array, 
     shifts = np.zeros(len(photos), np.int64)
     shifts[placed] = whole.features.starts[photos[placed]] - restored.starts[:-1]
     tracks = Tracks(model.tracks.starts, (features[model.tracks.features] - shifts[model.photo]).astype(np.int32))
+    if model.collection.cues.readouts.any():
+        restored = replace(restored, keypoints=restored.keypoints.copy())
+        restored.keypoints[tracks.features] = model.collection.features.keypoints[model.tracks.features]
     collection = replace(model.collection.part(placed, rows[:0]), features=restored)
     return Reconstruction(collection, model.poses[placed], model.points, tracks)
 

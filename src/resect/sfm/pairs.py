@@ -26,6 +26,7 @@ _SIMILAR = 6  # partners by appearance for every photo
 _SIMILAR_WHEN_CUT_OFF = 40  # for a photo that is poorly connected after those
 _SPREADING_ROUNDS, _PARTNERS_PER_ROUND = 3, 3
 _NEARBY = 4  # partners by geotag
+_STEPS, _SAME_PASS, _REVISITS = (2, 3), 10, 2  # all count keyframes
 _THRESHOLD_PX = 4.0
 
 
@@ -57,6 +58,15 @@ def _through_partners(found: dict[Pair, Array], count: int) -> list[Pair]:
     return pairs
 
 
+def _alike(photo: int, similar: list[list[int]], clips: list[int]) -> list[int]:
+    """A keyframe looks most like its neighbours, which are known. So it is the others that can close a loop."""
+    if clips[photo] < 0:
+        return similar[photo][:_SIMILAR]
+    following = [photo + step for step in _STEPS if clips[photo + step : photo + step + 1] == [clips[photo]]]
+    distant = [other for other in similar[photo] if clips[other] != clips[photo] or abs(other - photo) > _SAME_PASS]
+    return following + distant[:_REVISITS]
+
+
 def match_collection(collection: Collection, features: Sequence[PhotoFeatures], seed: int) -> Matches:
     count = len(features)
     with progress.stage("retrieval"):
@@ -81,7 +91,10 @@ def match_collection(collection: Collection, features: Sequence[PhotoFeatures], 
 
     in_sequence = [(photo, photo + 1) for photo in range(count - 1)]
     nearby = nearest_by_geotag(collection.cues.geotags, _NEARBY)
-    attempt(in_sequence + nearby + [(photo, other) for photo in range(count) for other in similar[photo][:_SIMILAR]])
+    clips = collection.cues.clips.tolist()
+    attempt(
+        in_sequence + nearby + [(photo, other) for photo in range(count) for other in _alike(photo, similar, clips)]
+    )
     edges = np.array(overlapping(), np.int32).reshape(-1, 2)
     cut_off = ~largest_component(edges, count) | (np.bincount(edges.ravel(), minlength=count) < 3)
     attempt((photo, other) for photo in np.flatnonzero(cut_off).tolist() for other in similar[photo])

@@ -76,7 +76,7 @@ class Placement:
         return Placement(anchors, self.note, self.tag_misses[photos])
 
 
-def _moved(model: Reconstruction, similarity: Similarity) -> Reconstruction:
+def moved(model: Reconstruction, similarity: Similarity) -> Reconstruction:
     poses = pose_matrices(similarity.rotation @ model.poses[:, :, :3], similarity(model.centers))
     return replace(model, poses=poses, points=similarity(model.points))
 
@@ -86,7 +86,7 @@ def _upright_only(model: Reconstruction, up: Up) -> Reconstruction:
     rows = slice(None, None, 1 + len(model.photo) // 5000)
     points, rotation = model.points[model.tracks.point[rows]], leveling(up.direction)
     scale = 1 / float(np.median(lengths(points - model.centers[model.photo[rows]])))
-    return _moved(model, Similarity(scale, rotation, -scale * rotation @ np.median(points, axis=0)))
+    return moved(model, Similarity(scale, rotation, -scale * rotation @ np.median(points, axis=0)))
 
 
 def _anchored(
@@ -152,4 +152,4 @@ def place(model: Reconstruction, earlier: Anchors | None, seed: int) -> tuple[Re
         model, plan, tags if tags_usable else tags * np.nan, stated, control, control_weights
     )
     note = " and ".join(["control points"] * bool(controls) + ["geotags"] * tags_usable)
-    return _moved(model, similarity), Placement(anchors, note, tag_misses)
+    return moved(model, similarity), Placement(anchors, note, tag_misses)

@@ -84,7 +84,7 @@ def _with_odd_photos_recalibrated(model: Reconstruction, tracks: Tracks, seed: i
     odd = (errors > 1.7 * np.median(model.errors_px)) & (offered > 0) | (
         model.observation_counts < 0.5 * offered * len(model.photo) / offered.sum()
     )
-    odd &= np.bincount(collection.camera)[collection.camera] > 1
+    odd &= (np.bincount(collection.camera)[collection.camera] > 1) & (collection.cues.clips < 0)
     for _ in range(2):  # a second time without those that turn out ordinary
         if not odd.any():
             break

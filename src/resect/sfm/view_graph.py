@@ -69,7 +69,7 @@ def fit_homographies(rays: Array, starts: Array, thresholds: Array, seed: int) -
 
 
 def _resolve_planar(
-    rays: Array, starts: Array, thresholds: Array, general: Fits, homographies: Array, chosen: Array
+    rays: Array, starts: Array, thresholds: Array, general: Fits, homographies: Array, chosen: Array, filmed: Array
 ) -> Array:
     """The poses of planar pairs. A plane fits two motions equally well, and RANSAC may have found either."""
     starts, rows = rows_of_groups(starts, chosen)
@@ -79,8 +79,9 @@ def _resolve_planar(
     other, each = np.argmax(angles_between(poses[..., :3], found[..., :3]), axis=0), np.arange(len(chosen))
     twins = RELATIVE_POSE.fit(rays, starts, thresholds[chosen], samples=(0, 0), guesses=poses[other, each])
     # Relief, and points behind a camera, decide if they can. Otherwise the plane that is seen more squarely wins.
-    facing = np.sum(normals * mean_rays, axis=-1)
-    handicap = np.where(facing[other, each] > facing[1 - other, each], 1 / 1.5, 1.5)
+    # A clip often runs along the ground, whose twin is a wall ahead and a steady tilt, so there the lesser turn wins.
+    merits = np.where(filmed[chosen], np.einsum("...ii", poses[..., :3]), np.sum(normals * mean_rays, axis=-1))
+    handicap = np.where(merits[other, each] > merits[1 - other, each], 1 / 1.5, 1.5)
     floor = 1e-4 * np.diff(starts) * thresholds[chosen] ** 2
     return np.where(
         ((twins.costs + floor) * handicap < general.costs[chosen] + floor)[:, None, None], twins.models, found
@@ -104,7 +105,9 @@ def estimate_view_graph(collection: Collection, matches: Matches, seed: int) -> 
     planar = found & (flat.counts > _PLANAR_SHARE * general.counts)
     poses = np.where(found[:, None, None], general.models, np.eye(3, 4))
     chosen = np.flatnonzero(planar)
-    poses[chosen] = _resolve_planar(rays, starts, thresholds, general, flat.models, chosen)
+    clips = collection.cues.clips[matches.pairs]
+    filmed = (clips[:, 0] >= 0) & (clips[:, 0] == clips[:, 1])
+    poses[chosen] = _resolve_planar(rays, starts, thresholds, general, flat.models, chosen, filmed)
     poses[:, :, 3] = normalized(poses[:, :, 3])
     depths = _depths.evaluate(Rows(poses, group_of_rows(starts)), rays, compiled=True)
     depths = np.column_stack([median_per_group(side, starts) for side in depths.T])

@@ -90,10 +90,18 @@ class Scene:
 
     def render(self, cameras: Cameras, camera: int, world_from_cam: Array) -> Array:
         """(height, width, 3) uint8 RGB."""
+        return self.cast(self.rays(cameras, camera), cameras.focals[camera], world_from_cam)
+
+    @staticmethod
+    def rays(cameras: Cameras, camera: int) -> Array:
+        """(height, width, 3) through the pixels' centres."""
         width, height = cameras.sizes[camera]
         pixels = np.stack(np.meshgrid(np.arange(width), np.arange(height)), axis=-1).reshape(-1, 2) + 0.5
-        rays = cameras.bearings(np.full(len(pixels), camera), pixels) @ world_from_cam[:, :3].T
-        out = np.empty((len(rays), 3), np.uint8)
-        view = world_from_cam[:, 3].copy(), rays, float(cameras.focals[camera])
-        parallel_ranges(_cast, len(rays), 20_000, *view, self.blocks, self.colors, self.lattice, out)
-        return out.reshape(height, width, 3)
+        return cameras.bearings(np.full(len(pixels), camera), pixels).reshape(height, width, 3)
+
+    def cast(self, rays: Array, focal: float, world_from_cam: Array) -> Array:
+        """(..., 3) uint8 RGB along a camera's rays (..., 3)."""
+        out = np.empty((rays.size // 3, 3), np.uint8)
+        view = world_from_cam[:, 3].copy(), rays.reshape(-1, 3) @ world_from_cam[:, :3].T, float(focal)
+        parallel_ranges(_cast, len(out), 20_000, *view, self.blocks, self.colors, self.lattice, out)
+        return out.reshape(rays.shape)

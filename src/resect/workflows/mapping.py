@@ -1,11 +1,13 @@
 """What `reconstruct` and `map_database` share: matches to models, and models to files."""
 
+import tempfile
 import time
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from resect.geometry.map_frames import Origin
 from resect.io import survey_files
@@ -22,7 +24,11 @@ from resect.sfm.rare_paths import compile_rare_paths
 from resect.workflows import PathName
 from resect.workflows.report import describe
 
-_ENTRIES = ("sparse", "points.ply", *survey_files.NAMES)
+if TYPE_CHECKING:
+    from resect.route.trajectory import Trajectory
+    from resect.workflows.filming import Filming
+
+_ENTRIES = ("sparse", "points.ply", "trajectory.txt", "trajectories", *survey_files.NAMES)
 
 
 @dataclass(frozen=True)
@@ -38,17 +44,35 @@ class Result(Reconstruction):
     center_deviations: Array
     """(photos,) standard deviations of position, in the model's unit."""
     point_deviations: Array
+    trajectories: "dict[str, Trajectory]"
+    """For each clip in this model, by its name: the pose of every frame that could be followed."""
+
+    @property
+    def trajectory(self) -> "Trajectory | None":
+        """The longest."""
+        return max(self.trajectories.values(), key=len, default=None)
 
 
 class Job:
     """Refuses an unfit output folder before any work is done."""
 
-    def __init__(self, out: PathName | None, inputs: Sequence[Path]) -> None:
+    def __init__(self, out: PathName | None, inputs: Sequence[Path], saves_images: bool = False) -> None:
         self._start = time.perf_counter()
-        self._output = None if out is None else OutputFolder(Path(out), _ENTRIES, inputs)
+        self._output = None if out is None else OutputFolder(Path(out), _ENTRIES + ("images",) * saves_images, inputs)
+
+    def scratch(self, cleanup: ExitStack) -> Path | None:
+        """A folder whose files can be moved into the results, if any are written."""
+        if self._output is None:
+            return None
+        return Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix=".resect-", dir=self._output.nearest)))
 
     def finish(
-        self, mapping: Mapping, unusable: dict[str, str], frame: survey_files.MapFrame | None, timings: progress.Timings
+        self,
+        mapping: Mapping,
+        unusable: dict[str, str],
+        frame: survey_files.MapFrame | None,
+        timings: progress.Timings,
+        filming: "Filming | None" = None,
     ) -> Result:
         models = mapping.models
         if not models:
@@ -81,6 +105,9 @@ class Job:
                 report = describe(
                     mapping.components, [own[0] for own in deviations], unusable | mapping.left_out, frame
                 )
+                report["clips"] = filming.report() if filming else []
+                if folder and filming:
+                    filming.write(folder, [name for model in models for name in model.names])
                 if folder:
                     for index, model in enumerate(models):
                         write_colmap_model(model, folder / "sparse" / str(index))
@@ -102,6 +129,7 @@ class Job:
             **largest,
             center_deviations=deviations[0][0],
             point_deviations=deviations[0][1],
+            trajectories=filming.trajectories[0] if filming else {},
             origin=origin,
             others=tuple(models[1:]),
             report=report,

@@ -1,11 +1,15 @@
-"""The main job: a folder of photos to a model."""
+"""The main job: photos and clips to a model."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
+from os import PathLike
 from pathlib import Path
+
+import numpy as np
 
 from resect.geometry.cameras import checked_model
 from resect.geometry.model_names import ModelName
-from resect.io.photos import find_photos
+from resect.io.frame_folder import FrameFolder
 from resect.runtime import progress
 from resect.runtime.errors import InputError
 from resect.runtime.threads import using_threads
@@ -13,25 +17,69 @@ from resect.sfm.mapper import map_collection
 from resect.sfm.pairs import match_collection
 from resect.sfm.start_names import Start, checked_start
 from resect.workflows import PathName
-from resect.workflows.extraction import collect, extract_photos
+from resect.workflows.extraction import collect, extract_photos, serial_opencv
+from resect.workflows.filming import Filming
 from resect.workflows.georeference import Georeference, Survey
 from resect.workflows.mapping import Job, Result
+from resect.workflows.sources import Sources
+from resect.workflows.timed_geotags import TimedTrack
+
+_USUAL_RATE = 30.0
 
 
-def _require_two(count: int, folder: Path, unusable: dict[str, str]) -> None:
+def _require_two(count: int, paths: list[Path], unusable: dict[str, str]) -> None:
     if count < 2:
         found = "only one usable photo" if count else "no usable photos (JPEG, PNG, TIFF, WebP, BMP or PPM)"
         example = "".join(f" ({name}: {reason})" for name, reason in list(unusable.items())[:1])
+        where = paths[0] if len(paths) == 1 else "the input"
         raise InputError(
-            f"{folder} holds {found}{example}; a model needs two or more of one scene, from different places"
+            f"{where} holds {found}{example}; a model needs two or more of one scene, from different places"
         )
 
 
+def _frame_rate(ordered: bool, fps: float | None) -> float | None:
+    if fps is not None and not 1e-3 <= fps <= 1e4:
+        raise InputError(f"--fps must be a number of frames a second, not {fps}")
+    return fps or (_USUAL_RATE if ordered else None)
+
+
+def _check_sources(sources: Sources, paths: list[Path], frames: int | None, out: PathName | None) -> None:
+    if not sources.clips:
+        _require_two(len(sources.stills), paths, sources.unusable)
+        if frames is not None:
+            raise InputError("--frames chooses among the frames of a clip; give a video, or --ordered")
+    elif frames is not None and frames < 2:
+        raise InputError(f"--frames must be at least 2, not {frames}")
+    elif out is not None and any(path.resolve().is_relative_to(Path(out, "images").resolve()) for path in paths):
+        raise InputError(f"the keyframes would replace the input in {Path(out, 'images')}; give another folder")
+
+
+def _track(gpx: PathName | None, offset: float | None, survey: Survey, sources: Sources) -> TimedTrack | None:
+    """Starts the clocks of clips that have no date, and refuses a track of another time before any long stage."""
+    if gpx is None:
+        if offset is not None:
+            raise InputError("--gpx-offset needs --gpx")
+        return None
+    if survey.geotags or survey.ignore_geotags:
+        raise InputError("give only one of --gpx, --geotags and --ignore-geotags")
+    track, clips = TimedTrack(Path(gpx), offset), list(sources.clips.values())
+    if len(clips) == 1 and np.isnan(clips[0].started):
+        clips[0].started = track.start
+    if not sources.stills and all(not isinstance(clip, FrameFolder) and clip.count for clip in clips):
+        track.check(np.ravel([(clip.started, clip.started + clip.count / clip.rate) for clip in clips]))
+    return track
+
+
 def reconstruct(
-    photos: PathName,
+    photos: PathName | Sequence[PathName],
     out: PathName | None = None,
     *,
     camera_model: ModelName | None = None,
+    frames: int | None = None,
+    ordered: bool = False,
+    fps: float | None = None,
+    gpx: PathName | None = None,
+    gpx_offset: float | None = None,
     start: Start = "auto",
     geotags: PathName | None = None,
     ignore_geotags: bool = False,
@@ -41,12 +89,18 @@ def reconstruct(
     threads: int | None = None,
     seed: int = 0,
 ) -> Result:
-    """Find the cameras and 3D points of the photos in a folder and its subfolders.
+    """Find the cameras and 3D points of photos and video.
 
     Args:
-        photos: The folder.
-        out: A folder for sparse/0, points.ply and report.json. Without it nothing is written.
+        photos: A video, a folder of photos and videos with its subfolders, or several of these.
+        out: A folder for sparse/0, points.ply and report.json; for video also images and trajectory.txt. Without
+            it nothing is written.
         camera_model: For every camera. By default "opencv", unless the photos show a fisheye or a panorama.
+        frames: How many keyframes to take from the clips, in all. By default as many as their motion needs.
+        ordered: A folder's photos are the frames of one clip, in the order of the numbers in their names.
+        fps: Their rate, 30 by default. It implies `ordered`.
+        gpx: A GPS track, which gives geotags by time.
+        gpx_offset: Seconds to add to the camera's clock. For a clip without a date, its start within the track.
         start: "continuous", "discrete", or "auto", which adds the second only if the first looks doubtful.
         geotags: A CSV table or OpenDroneMap geo.txt to use in place of the photos' own geotags.
         ignore_geotags: Use none.
@@ -59,16 +113,26 @@ def reconstruct(
     Raises:
         ResectError: With the cause and the remedy, if the input gives no model.
     """
-    folder, model, start = Path(photos), camera_model and checked_model(camera_model), checked_start(start)
-    names = find_photos(folder)
-    _require_two(len(names), folder, {})
+    paths = [Path(path) for path in ([photos] if isinstance(photos, str | PathLike) else photos)]
+    model, start = camera_model and checked_model(camera_model), checked_start(start)
+    sources = Sources.find(paths, _frame_rate(ordered, fps), None if out is None else Path(out))
+    _check_sources(sources, paths, frames, out)
     survey = Survey.of(geotags, ignore_geotags, gcp, check, crs)
-    job, georeference = Job(out, [folder, *survey.files]), Georeference(survey, names)
-    with using_threads(threads), progress.timing() as timings:
-        usable, unusable = extract_photos(folder, names)
-        _require_two(len(usable), folder, unusable)
-        collection, frame = georeference.attach(*collect(usable, model))
+    track = _track(gpx, gpx_offset, survey, sources)
+    job = Job(out, [*paths, *survey.files, *([Path(gpx)] if gpx else [])], saves_images=bool(sources.clips))
+    with using_threads(threads), progress.timing() as timings, ExitStack() as cleanup:
+        cleanup.enter_context(serial_opencv())
+        filming = Filming(sources, model, frames, job.scratch(cleanup), cleanup) if sources.clips else None
+        georeference = Georeference(survey, [*sources.stills, *(filming.names if filming else ())])
+        found = extract_photos(sources.stills) | (filming.extract() if filming else {})
+        usable = {name: photo for name, photo in found.items() if not isinstance(photo, str)}
+        unusable = sources.unusable | {name: reason for name, reason in found.items() if isinstance(reason, str)}
+        _require_two(len(usable), paths, unusable)
+        collection, tags = collect(usable, model)
+        if track:
+            tags = track.tagging(tags, collection.cues.seconds)
+        collection, frame = georeference.attach(collection, tags)
         matches = match_collection(collection, [photo.features for photo in usable.values()], seed)
-        del usable  # the descriptors are the largest thing in memory
+        del usable, found  # the descriptors are the largest thing in memory
         mapping = map_collection(collection, matches, start=start, choose_lenses=camera_model is None, seed=seed)
-        return job.finish(mapping, unusable, frame, timings)
+        return job.finish(filming.follow(mapping, seed) if filming else mapping, unusable, frame, timings, filming)

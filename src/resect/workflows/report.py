@@ -28,6 +28,7 @@ def _cameras(model: Reconstruction) -> list[dict[str, Any]]:
             "focal_px": float(cameras.focals[camera]),
             "initial_focal_px": float(collection.expected_intrinsics[camera, 0]),
             "focal_source": collection.focal_sources[camera],
+            "readout_s": round(float(collection.cues.readouts[np.argmax(collection.camera == camera)]), 5) or None,
         }
         for camera, photos in enumerate(np.bincount(collection.camera))
     ]
@@ -111,6 +112,7 @@ def _component(component: Component) -> dict[str, Any]:
         "reprojection_px": round(float(model.point_errors_px.mean()), 4),
         "start": {"method": component.start, "reason": component.why_that_start},
         "vetoed_pairs": component.vetoed_pairs,
+        "assumed_scales": component.assumed_scales,
         "scale": "metres" if anchors else "unknown",
         "placement": f"from {component.placement.note}"
         if anchors

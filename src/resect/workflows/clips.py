@@ -1,0 +1,122 @@
+"""Two passes over a clip: one tracks every frame, and one describes and saves the keyframes."""
+
+import threading
+from array import array
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from PIL import Image
+
+from resect.geometry.cameras import Cameras
+from resect.geometry.model_names import ModelName
+from resect.imaging.keyframes import Odometer, choose_keyframes, natural_count
+from resect.imaging.sift import Sift
+from resect.imaging.tracking import Corners, Tracker, sharpness
+from resect.io.corner_log import CornerLog
+from resect.io.exif import NO_METADATA
+from resect.io.frame_folder import PictureFrame
+from resect.io.photos import is_panorama, read_photo
+from resect.runtime import progress
+from resect.runtime.arrays import Array
+from resect.runtime.errors import InputError
+from resect.runtime.threads import parallel_map
+from resect.sfm.footage import Footage
+from resect.workflows.extraction import GUESSED_VIDEO_FOCAL, Extracted, describe_photo
+from resect.workflows.sources import Clip
+
+_TRACKED_SIDE, _TRACKED_PANORAMA_SIDE = 800, 1280
+_BATCH = 16
+
+
+@dataclass(frozen=True)
+class Tracked:
+    clip: Clip
+    footage: Footage
+    """As yet without keyframes."""
+    is_panorama: bool
+    steps: Array
+    sharpness: Array
+
+
+def _is_round(clip: Clip) -> bool:
+    """By the vote of a few early frames: a clip may fade in."""
+    if clip.size[0] != 2 * clip.size[1]:
+        return False
+    return bool(np.mean([is_panorama(frame.gray(1024)) for frame in islice(clip, 0, 50, 7)]) > 0.3)
+
+
+def track(clip: Clip, model: ModelName | None, scratch: IO[bytes], advance: Callable[[], None]) -> Tracked:
+    size, wraps = np.array(clip.size), model == "equirectangular" if model else _is_round(clip)
+    camera = Cameras.centered("equirectangular" if wraps else "pinhole", size[None], GUESSED_VIDEO_FOCAL * size.max())
+    tracker, odometer, log, frames = Tracker(wraps=wraps), Odometer(camera), CornerLog(scratch), iter(clip)
+    seconds, steps, sharp = array("d"), array("d"), array("d")
+
+    def decode() -> list[Array]:
+        batch = []
+        for frame in islice(frames, _BATCH):
+            batch.append(frame.gray(_TRACKED_PANORAMA_SIDE if wraps else _TRACKED_SIDE))
+            seconds.append(frame.seconds)
+            sharp.append(sharpness(batch[-1]))
+        return batch
+
+    def follow() -> list[Array]:
+        for gray in batch:
+            corners = tracker(gray)
+            log.append(corners := Corners(corners.ids, corners.pixels * (size / gray.shape[::-1])))
+            steps.append(odometer(corners))
+            advance()
+        return []
+
+    batch = decode()
+    while batch:
+        batch = parallel_map(lambda work: work(), [follow, decode])[1]
+    footage = Footage(np.array(seconds), log, size, next(iter(clip)).turns, {})
+    return Tracked(clip, footage, wraps, np.array(steps), np.array(sharp))
+
+
+def with_keyframes(clips: dict[str, Tracked], total: int | None, in_folders: bool) -> dict[str, Tracked]:
+    """A total is shared out in proportion to what each clip would get by itself."""
+    counts = np.array([natural_count(own.steps) for own in clips.values()])
+    if total is not None:
+        counts = np.diff(np.rint(np.r_[0, np.cumsum(counts)] * total / counts.sum())).astype(int)
+    chosen = {}
+    for (name, own), count in zip(clips.items(), counts.tolist(), strict=True):
+        frames = choose_keyframes(own.steps, own.sharpness, count).tolist()
+        keyframes = {f"{name}/" * in_folders + f"{frame:06d}.jpg": frame for frame in frames}
+        chosen[name] = replace(own, footage=replace(own.footage, keyframes=keyframes))
+    return chosen
+
+
+def extract_keyframes(tracked: Tracked, number: int, folder: Path | None) -> dict[str, Extracted | str]:
+    """Each keyframe of clip `number`, or why it is unusable. They are saved in the folder, if there is one."""
+    footage, clip, sift, lock = tracked.footage, tracked.clip, Sift(), threading.Lock()
+    names = {frame: name for name, frame in footage.keyframes.items()}
+    frames = (frame for frame in clip if frame.number in names)
+
+    def extract(_: int) -> tuple[str, Extracted | str]:
+        with lock:
+            frame = next(frames, None)
+        if frame is None:
+            raise InputError(f"{clip.path} changed while it was read")
+        name, pixels = names[frame.number], frame.rgb()
+        if folder:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pixels).save(folder / name, quality=95)
+        metadata = replace(NO_METADATA, seconds=clip.started + frame.seconds)
+        if isinstance(frame, PictureFrame):
+            own = read_photo(frame.path)[1]
+            seconds = metadata.seconds if np.isnan(own.seconds) else own.seconds
+            metadata = replace(own, seconds=seconds, up=NO_METADATA.up, up_measured=False, orientation=1)
+        found = describe_photo(pixels, metadata, sift)
+        advance()
+        if isinstance(found, str):
+            return name, found
+        sweeps = None if tracked.is_panorama else footage.sweeps(frame.number)
+        return name, replace(found, is_panorama=tracked.is_panorama, clip=number, sweeps=sweeps)
+
+    with progress.stage("features", len(names)) as advance:
+        return dict(sorted(parallel_map(extract, range(len(names))), key=lambda item: footage.keyframes[item[0]]))
