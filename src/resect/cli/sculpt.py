@@ -1,2 +1,50 @@
-def sculpt() -> None:
-    raise NotImplementedError
+import json as json_text
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from resect.cli.options import Json
+
+
+def _summary(report: dict[str, Any]) -> str:
+    if "triangles" not in report:
+        return f"Saved {report['constraints']} constraints." if report["files"] else "Nothing was saved."
+    lines = [f"{report['triangles']:,} triangles from {report['constraints']} constraints."]
+    if places := [f"({x:.0f}, {y:.0f})" for x, y in report["anchored"]]:
+        listed = ", ".join(places[:5]) + (f" and {len(places) - 5} more" if len(places) > 5 else "")
+        lines.append(f"Anchored, for want of a height constraint: the surface around {listed}.")
+    return "\n".join(lines)
+
+
+def sculpt(
+    photo: Path,
+    out: Path | None = None,
+    /,
+    *,
+    constraints: Path | None = None,
+    port: int = 0,
+    no_browser: Annotated[bool, Parameter(show_default=False)] = False,
+    json: Json = False,
+) -> None:
+    """Give one photo a 3D shape by drawing on it in the browser, or build a mesh from what was drawn.
+
+    Args:
+        photo: The picture, which is also the texture.
+        out: Build this .glb, .gltf, .obj or .ply from the saved constraints, without the editor.
+        constraints: The JSON file to read and to save to. By default PHOTO with .sculpt.json added.
+        port: For the editor, on this machine only. 0 takes a free one.
+        no_browser: Only print the editor's address.
+    """
+    from resect.workflows.sculpt import sculpt
+    from resect.workflows.sculpt_editor import editing
+
+    if out:
+        report = sculpt(photo, out, constraints=constraints)
+    else:
+        with editing(photo, constraints=constraints, port=port, browser=not no_browser) as (server, editor):
+            print(f"The editor is at {server.url}\nClose it with Done, or with Ctrl-C here.", file=sys.stderr)
+            server.wait()
+        report = editor.report()
+    print(json_text.dumps(report) if json else _summary(report))

@@ -60,12 +60,18 @@ def write_mesh(
             new.write_bytes((_binary_gltf if suffix == ".glb" else _text_gltf)(document, data))
 
 
+def mesh_files(path: Path) -> list[Path]:
+    """All that is written for a textured mesh."""
+    name = re.sub(r"[\s#]", "_", path.name)  # OBJ has no way to quote a name
+    return [path, *(path.with_name(name + ending) for ending in (".mtl", ".jpg") if path.suffix.lower() == ".obj")]
+
+
 def _write_material(texture: Array, mesh: Path) -> str:
-    name = re.sub(r"[\s#]", "_", mesh.name)  # OBJ has no way to quote a name
-    write_picture(texture, mesh.with_name(f"{name}.jpg"))
-    with replacing(mesh.with_name(f"{name}.mtl")) as new:
-        new.write_text(f"newmtl photo\nKd 1 1 1\nKs 0 0 0\nmap_Kd {name}.jpg\n", "utf-8")
-    return f"{name}.mtl"
+    _, material, picture = mesh_files(mesh)
+    write_picture(texture, picture)
+    with replacing(material) as new:
+        new.write_text(f"newmtl photo\nKd 1 1 1\nKs 0 0 0\nmap_Kd {picture.name}\n", "utf-8")
+    return material.name
 
 
 def _write_obj(
