@@ -2,6 +2,7 @@
 
 import sys
 import timeit
+from functools import cache
 
 import cv2
 import numpy as np
@@ -22,9 +23,15 @@ def endpoint_error(flow, truth):
     return np.nanmean(np.linalg.norm(flow - truth, axis=2))
 
 
+@cache
+def _dis(shape):
+    """One for each size, which keeps its buffers."""
+    return cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+
+
 def dis_medium(first, second):
     greys = [cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) for picture in (first, second)]
-    return cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM).calc(*greys, None)
+    return _dis(first.shape).calc(*greys, None)
 
 
 def measure(name):

@@ -13,15 +13,20 @@ from resect.workflows.sculpt_editor import editing
 
 OUTLINES = {"light": 1, "heavy": 6}
 
-# Milliseconds from a change of height to the end of each drawing that follows: the draft's, then the final mesh's.
+# Milliseconds from a change of height until the draft has arrived, until it is drawn, and until the final mesh is.
 EDIT = """height => new Promise((resolve) => {
   const input = document.getElementById("height"), gl = document.getElementById("surface").getContext("webgl2");
   const start = performance.now(), times = [];
+  let arrived;
+  gl.vertexAttribPointer = (...given) => {
+    WebGL2RenderingContext.prototype.vertexAttribPointer.apply(gl, given);
+    arrived ??= performance.now() - start;
+  };
   gl.drawElements = (...given) => {
     WebGL2RenderingContext.prototype.drawElements.apply(gl, given);
     gl.readPixels(0, 0, 1, 1, gl.RGBA, gl.UNSIGNED_BYTE, new Uint8Array(4));
     times.push(performance.now() - start);
-    if (gl.canvas.ariaBusy === "false") resolve([times[0], times.at(-1)]);
+    if (gl.canvas.ariaBusy === "false") resolve([arrived, times[0], times.at(-1)]);
   };
   input.value = height;
   for (const name of ["input", "change"]) input.dispatchEvent(new Event(name));
@@ -79,10 +84,11 @@ def measure(case, browser, folder):
                 hand.pin((x + offset, y), height)
         hand.wait()
         page.wait_for_timeout(500)
-        first, final = np.median([page.evaluate(EDIT, height) for height in range(100, 170, 10)], axis=0)
+        times = np.median([page.evaluate(EDIT, height) for height in range(100, 170, 10)], axis=0)
         mesh = page.inner_text("#status")
     page.close()
-    return {"Case": case, "Mesh": mesh, "The surface follows, ms": f"{first:.0f}", "Final mesh, ms": f"{final:.0f}"}
+    columns = ("Surface received, ms", "Drawn, ms", "Final mesh drawn, ms")
+    return {"Case": case, "Mesh": mesh, **dict(zip(columns, times.round().astype(int), strict=True))}
 
 
 if __name__ == "__main__":

@@ -67,7 +67,7 @@ class Sculpture:
     """The smallest cells along the photo's longer side."""
 
     def __post_init__(self) -> None:
-        size = _numbers(self.size, (2,), "the size must be [width, height]")
+        size = _numbers(self.size, (2,), "the size must be two numbers, [width, height]")
         if size.min() < 1 or np.any(size % 1):
             raise InputError("the size must be two positive whole numbers")
         if self.resolution not in RESOLUTIONS:

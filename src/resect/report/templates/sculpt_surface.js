@@ -43,12 +43,21 @@ function vertexNormals(vertices, triangles) {
   return normals;
 }
 
+function edgesOf(triangles) {
+  const edges = new Uint32Array(2 * triangles.length);
+  for (let k = 0; k < triangles.length; k++) {
+    edges[2 * k] = triangles[k];
+    edges[2 * k + 1] = triangles[k % 3 === 2 ? k - 2 : k + 1];
+  }
+  return edges;
+}
+
 class SurfaceView {
   look = "photo";
   #yaw = 0.5;
   #pitch = 0.3;
   #zoom = 1;
-  #count = 0;
+  #triangles = null;
   #range = [0, 0];
   #frame = 0;
 
@@ -95,24 +104,21 @@ class SurfaceView {
       gl.enableVertexAttribArray(slot);
       gl.vertexAttribPointer(slot, 3, gl.FLOAT, false, 0, 0);
     });
-    const edges = new Uint32Array(2 * triangles.length);
-    triangles.forEach((vertex, k) => {
-      edges[2 * k] = vertex;
-      edges[2 * k + 1] = triangles[k % 3 === 2 ? k - 2 : k + 1];
-    });
-    [triangles, edges].forEach((indices, k) => {
-      gl.bindBuffer(gl.ELEMENT_ARRAY_BUFFER, buffers[2 + k]);
-      gl.bufferData(gl.ELEMENT_ARRAY_BUFFER, indices, gl.DYNAMIC_DRAW);
-    });
-    const heights = vertices.filter((_, k) => k % 3 === 2);
-    this.#range = [Math.min, Math.max].map((extreme) => heights.reduce((a, b) => extreme(a, b)));
-    this.#count = triangles.length;
+    gl.bindBuffer(gl.ELEMENT_ARRAY_BUFFER, buffers[2]);
+    gl.bufferData(gl.ELEMENT_ARRAY_BUFFER, triangles, gl.DYNAMIC_DRAW);
+    let low = Infinity, high = -Infinity;
+    for (let k = 2; k < vertices.length; k += 3) {
+      low = Math.min(low, vertices[k]);
+      high = Math.max(high, vertices[k]);
+    }
+    this.#range = [low, high];
+    this.#triangles = triangles;
     this.redraw();
   }
 
   redraw() {
     cancelAnimationFrame(this.#frame);
-    if (this.#count) this.#frame = requestAnimationFrame(() => this.#draw());
+    if (this.#triangles) this.#frame = requestAnimationFrame(() => this.#draw());
   }
 
   #draw() {
@@ -130,11 +136,12 @@ class SurfaceView {
     gl.uniform4f(uniform("paint"), 0.93, 0.88, 0.8, this.look === "photo" ? 0 : 1);
     gl.uniform1f(uniform("lift"), 0);
     gl.bindBuffer(gl.ELEMENT_ARRAY_BUFFER, this.buffers[2]);
-    gl.drawElements(gl.TRIANGLES, this.#count, gl.UNSIGNED_INT, 0);
+    gl.drawElements(gl.TRIANGLES, this.#triangles.length, gl.UNSIGNED_INT, 0);
     if (this.look !== "grid") return;
     gl.uniform4f(uniform("paint"), 0.2, 0.3, 0.5, 1);
     gl.uniform1f(uniform("lift"), 0.002);
     gl.bindBuffer(gl.ELEMENT_ARRAY_BUFFER, this.buffers[3]);
-    gl.drawElements(gl.LINES, 2 * this.#count, gl.UNSIGNED_INT, 0);
+    gl.bufferData(gl.ELEMENT_ARRAY_BUFFER, edgesOf(this.#triangles), gl.DYNAMIC_DRAW);
+    gl.drawElements(gl.LINES, 2 * this.#triangles.length, gl.UNSIGNED_INT, 0);
   }
 }
