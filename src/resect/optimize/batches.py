@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from resect.optimize.losses import Loss
+from resect.optimize.losses import Loss, costs_and_weights
 from resect.optimize.numpy_residuals import NumpyRows
 from resect.optimize.residuals import Batched, linear_model, whitened
 from resect.optimize.variables import State, VariableRows, Variables
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
+from resect.runtime.threads import parallel_ranges
 from resect.symbolic.function import Rows, Traced, index_table
 
 
@@ -28,6 +29,15 @@ class Batch:
     loss: Loss
     numpy_rows: NumpyRows | None = None
     """What computes some of the tables afresh, for a NumPy residual."""
+    likelihood: Traced[..., Any] | None = None
+    """Of the same arguments: a row's cost, of which `function` is then only a local least-squares model."""
+    rate: Traced[..., Any] | None = None
+    """For a Poisson likelihood: the rate, of all arguments but the last two, which are the count and its weight."""
+
+    @property
+    def costed(self) -> Traced[..., Any]:
+        """What the loss is applied to."""
+        return self.likelihood or self.function
 
     @classmethod
     def of(cls, function: Traced[..., Any] | Batched, arguments: Sequence[Any], loss: Loss) -> Batch:
@@ -138,17 +148,37 @@ class Batch:
         """The arguments that are variables of those groups."""
         return tuple(k for k, source in enumerate(self.sources) if any(source is group for group in groups))
 
-    def interpreted(self, state: State, arguments: tuple[int, ...] = ()) -> tuple[Array, Array]:
-        """Residuals (rows, m), and their Jacobian (rows, m, freedoms) by some arguments, without compiling."""
-        program = self.function.program_with_jacobian(arguments)
-        rows = len(self.index)
-        height = len(self.function.outputs)
-        tables = zip(self.tables(state, bool(arguments)), self.index.T, strict=True)
-        program.interpret(
-            [table if len(table) == 1 else table[index] for table, index in tables],
-            out := np.empty((rows, len(program.outputs))),
-        )
-        return out[:, :height], out[:, height:].reshape(rows, height, len(program.outputs) // height - 1)
+    def cost(self, state: State, compiled: bool = False) -> float:
+        residuals = self.evaluated(state, compiled=compiled)[0]
+        with np.errstate(all="ignore"):  # a trial step may overflow
+            return float(costs_and_weights(self.loss, residuals)[0].sum()) if compiled else self.loss.cost(residuals)
+
+    def weighted_rows(
+        self, state: State, arguments: tuple[int, ...], index: Array | None = None, compiled: bool = False
+    ) -> tuple[Array, Array]:
+        """As `evaluated`, with each row scaled by the root of its robust weight."""
+        residuals, jacobian = self.evaluated(state, arguments, index, compiled)
+        if not self.loss.is_robust:
+            return residuals, jacobian
+        roots = np.sqrt(costs_and_weights(self.loss, residuals)[1] if compiled else self.loss.weights(residuals))
+        return residuals * roots[:, None], jacobian * roots[:, None, None]
+
+    def evaluated(
+        self, state: State, arguments: tuple[int, ...] = (), index: Array | None = None, compiled: bool = False
+    ) -> tuple[Array, Array]:
+        """Residuals (rows, m), and their Jacobian (rows, m, freedoms) by some arguments, for some rows of `index`.
+
+        Without arguments, they are those of `costed`.
+        """
+        function, index = self.function if arguments else self.costed, self.index if index is None else index
+        height, width = len(function.outputs), sum(list(function.kinds.values())[k].freedom for k in arguments)
+        tables, out = self.tables(state, bool(arguments)), np.empty((len(index), height * (1 + width)))
+        if compiled:
+            parallel_ranges(function.kernel_with_jacobian(arguments), len(index), 20_000, tables, index, out)
+        else:
+            rows = [table if len(table) == 1 else table[own] for table, own in zip(tables, index.T, strict=True)]
+            function.program_with_jacobian(arguments).interpret(rows, out)
+        return out[:, :height], out[:, height:].reshape(len(index), height, width)
 
 
 def _root(matrices: Array, inverted: bool, name: str) -> Array:

@@ -23,7 +23,7 @@ class Penalty:
     """A constraint's terms in one solve, with their multipliers λ and their stiffness μ."""
 
     def __init__(self, constraint: Constraint, state: State, cost: float) -> None:
-        self.constraint, self.violations = constraint, constraint.batch.interpreted(state)[0]
+        self.constraint, self.violations = constraint, constraint.batch.evaluated(state)[0]
         self.multipliers, self._last = np.zeros(self.violations.shape), np.inf
         self._shifts, self._root = np.zeros(self.violations.shape), np.ones((1, 1))
         self._root[:] = np.clip(10 * max(1, cost) / max(1, np.sum(self._excess() ** 2) / 2), 1e-4, 1e8) ** 0.5
@@ -36,7 +36,7 @@ class Penalty:
 
     def tighten(self, state: State) -> bool:
         """Prepare the next solve, in place. True if the constraint is met already."""
-        self.violations, stiffness = self.constraint.batch.interpreted(state)[0], self._root[0, 0] ** 2
+        self.violations, stiffness = self.constraint.batch.evaluated(state)[0], self._root[0, 0] ** 2
         shifted = (
             np.maximum(self.violations + self._shifts, 0)
             if self.constraint.inequality

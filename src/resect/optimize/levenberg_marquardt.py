@@ -4,12 +4,15 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias, get_args
 
 from resect.optimize.damping import LARGEST_DAMPING, next_damping
 from resect.optimize.variables import State, Variables
+from resect.runtime.errors import InputError
 
-LinearSolver: TypeAlias = Literal["auto", "qr", "cholesky", "cg"]
+LinearSolver: TypeAlias = Literal["auto", "qr", "cholesky", "cg", "implicit", "highs"]
+Strategy: TypeAlias = Literal["simultaneous", "alternating", "wiberg"]
+Hessian: TypeAlias = Literal["auto", "gauss-newton", "exact"]
 Reason: TypeAlias = Literal["converged", "iteration limit", "stalled", "interrupted", "callback"]
 
 
@@ -23,8 +26,22 @@ class Options:
     """The first λ. Smaller suits a start that is close to the optimum."""
     linear_solver: LinearSolver = "auto"
     """"auto" takes dense QR for a tiny problem, else Cholesky unless its fill makes conjugate gradients cheaper."""
-    eliminate: Variables | Literal["auto"] | None = "auto"
-    """The group that the Schur complement removes. "auto" takes an independent one that holds most unknowns."""
+    eliminate: Variables | tuple[Variables, ...] | Literal["auto"] | None = "auto"
+    """The group that the Schur complement removes, and that Wiberg solves for; to nest, several, the innermost last.
+
+    "auto" takes an independent one that holds most unknowns.
+    """
+    strategy: Strategy = "simultaneous"
+    """All groups in one step; each in turn; or the eliminated ones as a function of the others."""
+    hessian: Hessian = "auto"
+    """"exact" takes Newton's steps wherever they descend; "auto" does so for a simultaneous likelihood."""
+
+    def __post_init__(self) -> None:
+        for name, choices in (("linear_solver", LinearSolver), ("strategy", Strategy), ("hessian", Hessian)):
+            if (value := getattr(self, name)) not in get_args(choices):
+                raise InputError(
+                    f"there is no {name.replace('_', ' ')} {value!r}; choose from {', '.join(get_args(choices))}"
+                )
 
 
 @dataclass
@@ -61,7 +78,7 @@ def minimize(objective: Objective, run: Run, options: Options, should_stop: Call
     """Advances the run. `should_stop` is asked after each accepted step."""
     tolerance = objective.TOLERANCE if options.tolerance is None else options.tolerance
     run.record(run.state, cost := objective.cost(run.state))
-    damping, growth, moved, promised, negligible = options.damping, 2.0, True, 0.0, 1e-20 * cost + 1e-25
+    damping, growth, moved, promised, negligible = options.damping, 2.0, True, 0.0, 1e-20 * abs(cost) + 1e-25
     for _ in range(objective.ITERATIONS if options.max_iterations is None else options.max_iterations):
         if moved:
             objective.linearize(run.state)
@@ -73,19 +90,19 @@ def minimize(objective: Objective, run: Run, options: Options, should_stop: Call
             trial = objective.retract(run.state, step)
             trial_cost, promised = objective.cost(trial), promised or predicted
             decrease = cost - trial_cost if math.isfinite(trial_cost) else -math.inf
-            settled = predicted <= tolerance * cost and decrease <= tolerance * cost
+            settled = max(predicted, decrease) <= tolerance * abs(cost)
             if moved := decrease > 0 and predicted > 0:
                 cost, gain_ratio = trial_cost, decrease / predicted
                 run.record(trial, cost)
                 if should_stop and should_stop():
                     return "callback"
-        if damping > LARGEST_DAMPING and cost > negligible:
+        if damping > LARGEST_DAMPING and abs(cost) > negligible:
             return "stalled"
         if settled or damping > LARGEST_DAMPING:
             # Damping makes any step small. That is no optimum if a bolder one had promised much more.
             return (
                 "stalled"
-                if damping > 1 and promised > max(1e-6, 1e3 * tolerance) * cost > 0 and cost > negligible
+                if damping > 1 and promised > max(1e-6, 1e3 * tolerance) * abs(cost) and abs(cost) > negligible
                 else "converged"
             )
         damping, growth = next_damping(damping, growth, gain_ratio)

@@ -1,16 +1,16 @@
 """Robust losses ρ(s) of a residual's squared norm s. The cost of a row is ρ(s) / 2, and ρ(s) ≈ s near zero."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
 import numpy as np
 
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
-from resect.runtime.kernel import inline
+from resect.runtime.kernel import inline, kernel
 
-_SQUARED, _HUBER, _CAUCHY, _TUKEY, _TRUNCATED = range(5)
+_SQUARED, _HUBER, _CAUCHY, _TUKEY, _TRUNCATED, _ABSOLUTE, _SUMMED = range(7)
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,13 @@ class Loss:
         return self.CODE, float(self.scale or 1)
 
     @property
+    def is_robust(self) -> bool:
+        """Whether it reweights rows."""
+        return math.isfinite(self.DEVIATIONS)
+
+    @property
     def needs_scale(self) -> bool:
-        return self.scale is None and self.CODE != _SQUARED
+        return self.scale is None and self.is_robust
 
     def scaled_to(self, residuals: Array) -> Self:
         """With the scale that the median of residuals (rows, m) suggests."""
@@ -47,11 +52,11 @@ class Loss:
         """Of residuals (rows, m), without compiling."""
         if self.CODE == _SQUARED:
             return float(np.vdot(residuals, residuals)) / 2
+        if self.CODE >= _ABSOLUTE:
+            return float(np.sum(np.abs(residuals) if self.CODE == _ABSOLUTE else residuals))
         return sum(_summed_loss(self.data, row[None], 1, len(row)) for row in residuals) / 2
 
     def weights(self, residuals: Array) -> Array:
-        if self.CODE == _SQUARED:
-            return np.ones(len(residuals))
         return np.array([_robust_weight(self.data, squared) for squared in np.sum(residuals**2, axis=1).tolist()])
 
 
@@ -79,6 +84,20 @@ class Truncated(Loss):
     CODE, DEVIATIONS = _TRUNCATED, 2.795
 
 
+@dataclass(frozen=True)
+class L1(Loss):
+    """The sum of the components' absolute values, not halved. It is minimised by linear programming."""
+
+    scale: None = field(default=None, init=False)
+    CODE = _ABSOLUTE
+
+
+class Summed(Loss):
+    """For a function that returns a row's cost itself."""
+
+    CODE = _SUMMED
+
+
 @inline
 def squared_norm(values: Array, count: int) -> float:
     squared = 0.0
@@ -96,6 +115,9 @@ def _summed_loss(loss: tuple[int, float], residuals: Array, rows: int, height: i
             squared += residuals[row, k] * residuals[row, k]
         if code == _SQUARED:
             total += squared
+        elif code >= _ABSOLUTE:
+            for k in range(height):
+                total += 2 * (abs(residuals[row, k]) if code == _ABSOLUTE else residuals[row, k])
         elif code == _CAUCHY:  # one logarithm for all rows: this is Π (1 + s / scale²) − 1
             total += (1 + total) * squared / limit
         elif squared > limit:
@@ -110,7 +132,7 @@ def _summed_loss(loss: tuple[int, float], residuals: Array, rows: int, height: i
 def _robust_weight(loss: tuple[int, float], squared: float) -> float:
     """ρ′(s), the weight of a row in the normal equations."""
     code, limit = loss[0], loss[1] * loss[1]
-    if code == _SQUARED:
+    if code == _SQUARED or code >= _ABSOLUTE:
         return 1.0
     if code == _CAUCHY:
         return limit / (limit + squared)
@@ -120,3 +142,16 @@ def _robust_weight(loss: tuple[int, float], squared: float) -> float:
 
 
 summed_loss, robust_weight = inline(_summed_loss), inline(_robust_weight)
+
+
+@kernel
+def _each_row(loss: tuple[int, float], residuals: Array, costs: Array, weights: Array) -> None:
+    for row in range(len(residuals)):
+        costs[row] = summed_loss(loss, residuals[row:], 1, residuals.shape[1]) / 2
+        weights[row] = robust_weight(loss, squared_norm(residuals[row], residuals.shape[1]))
+
+
+def costs_and_weights(loss: Loss, residuals: Array) -> Array:
+    """(2, rows) for residuals (rows, m), compiled."""
+    _each_row(loss.data, np.ascontiguousarray(residuals), *(both := np.empty((2, len(residuals)))))
+    return both

@@ -4,25 +4,25 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import numpy as np
 
 from resect.optimize.batches import Batch
 from resect.optimize.constraints import Constraint, Penalty
-from resect.optimize.levenberg_marquardt import LinearSolver, Options, Reason, Run, minimize
+from resect.optimize.levenberg_marquardt import Options, Reason, Run, minimize
+from resect.optimize.likelihoods import Likelihood
 from resect.optimize.losses import Loss
 from resect.optimize.marginalization import marginal_prior, rows_using
-from resect.optimize.qr import QrObjective
 from resect.optimize.schur import SchurObjective
 from resect.optimize.solution import NotConverged, Solution
+from resect.optimize.strategies import Wiberg, is_absolute, objective_of
 from resect.optimize.variables import State, VariableRows, Variables, as_rows
 from resect.runtime.errors import InputError
 from resect.symbolic.function import kind_of
 from resect.symbolic.scalar import Scalar
 from resect.symbolic.values import Matrix, Vector
 
-_TINY_UNKNOWNS, _TINY_ENTRIES, _MAX_DENSE_ENTRIES = 60, 200_000, 10**8
 _ROUNDS = 40  # of tightening constraints and estimating scales
 
 
@@ -62,7 +62,7 @@ class Problem:
         self,
         function: Any,
         *arguments: Any,
-        loss: Loss | None = None,
+        loss: Loss | Likelihood | None = None,
         sigma: Any = None,
         covariance: Any = None,
         information: Any = None,
@@ -71,11 +71,13 @@ class Problem:
 
         Args:
             arguments: Each is `variables[index]`, a whole group, an array with a row for each row, or one value.
-            loss: Applied to each row's whole residual, after the noise.
+            loss: Applied to each row's whole residual, after the noise; L1 to each component.
             sigma: Standard deviations: one, or by component (m,), by row (rows,), or both (rows, m).
             covariance: Instead, (m, m) or (rows, m, m); or its inverse, `information`.
         """
-        self._batches.append(self._batch(function, arguments, loss).weighted(sigma, covariance, information))
+        batch = self._batch(function, arguments, None if isinstance(loss, Likelihood) else loss)
+        batch = batch.weighted(sigma, covariance, information)
+        self._batches.append(loss.applied_to(batch) if isinstance(loss, Likelihood) else batch)
         return self._batches[-1]
 
     def constrain(
@@ -107,6 +109,8 @@ class Problem:
         chosen = [as_rows(given) for given in variables]
         if any(rows_using(constraint.batch, chosen).any() for constraint in self._constraints):
             raise InputError("a variable under a constraint cannot be marginalised")
+        if is_absolute([batch for batch in self._batches if rows_using(batch, chosen).any()]):
+            raise InputError("a variable of an L1 row cannot be marginalised")
         prior = marginal_prior(self._variables, self._scaled(self._start()), chosen)
         for batch in self._batches:
             batch.index = batch.index[~rows_using(batch, chosen)]
@@ -129,22 +133,6 @@ class Problem:
             if len(batch.index)
         ]
 
-    def _objective(self, batches: list[Batch], options: Options) -> QrObjective | SchurObjective:
-        if options.linear_solver not in get_args(LinearSolver):
-            raise InputError(
-                f"there is no linear solver {options.linear_solver!r}; choose from {', '.join(get_args(LinearSolver))}"
-            )
-        unknowns = sum(np.count_nonzero(group.free) for group in self._variables)
-        entries = unknowns * (unknowns + sum(len(batch.index) * len(batch.function.outputs) for batch in batches))
-        tiny = unknowns <= _TINY_UNKNOWNS and entries <= _TINY_ENTRIES and options.eliminate == "auto"
-        if options.linear_solver == "qr" and entries > _MAX_DENSE_ENTRIES:
-            raise InputError(
-                f"dense QR of {unknowns} unknowns would take {8 * entries / 1e9:.1f} GB; use another solver"
-            )
-        if options.linear_solver == "qr" or (options.linear_solver == "auto" and tiny):
-            return QrObjective(self._variables, batches)
-        return SchurObjective(self._variables, batches, options.linear_solver, options.eliminate)
-
     def solve(self, options: Options | None = None, *, callback: Callable[[Solution], Any] | None = None) -> Solution:
         """Warns with NotConverged if it runs out of iterations or stalls. Ctrl-C returns the best values so far.
 
@@ -154,7 +142,7 @@ class Problem:
         if not self._variables:
             raise InputError("the problem has no variables")
         originals, batches = [batch for batch in self._batches if len(batch.index)], self._scaled(run.state)
-        plain = self._objective(batches, options)
+        plain = objective_of(self._variables, batches, options)
         if not math.isfinite(cost := plain.cost(run.state)):
             for batch in batches:
                 _finite_residuals(batch, run.state)
@@ -162,7 +150,8 @@ class Problem:
         for constraint in self._constraints:
             _finite_residuals(constraint.batch, run.state)
         penalties = [Penalty(constraint, run.state, cost) for constraint in self._constraints]
-        objective = self._objective(batches + [penalty.batch for penalty in penalties], options) if penalties else plain
+        terms = batches + [penalty.batch for penalty in penalties]
+        objective = objective_of(self._variables, terms, options) if penalties else plain
         if penalties and options.tolerance is None:
             options = replace(options, tolerance=min(objective.TOLERANCE, 1e-13))
 
@@ -172,6 +161,7 @@ class Problem:
                 reason,
                 plain.cost(run.state) if penalties or not run.history else run.history[-1][1],
                 objective,
+                terms,
                 penalties,
             )
 
@@ -180,6 +170,9 @@ class Problem:
 
         try:
             for _ in range(_ROUNDS):
+                if isinstance(objective, Wiberg):
+                    run.record(run.state, objective.cost(run.state))
+                    run.state = objective.start(run.state)
                 reason = minimize(objective, run, options, should_stop)
                 rescaled = [
                     _rescale(batch, run.state)
@@ -206,7 +199,7 @@ class Problem:
 
 
 def _finite_residuals(batch: Batch, state: State) -> np.ndarray:
-    residuals = batch.interpreted(state)[0]
+    residuals = batch.evaluated(state)[0]
     if len(wrong := np.argwhere(~np.isfinite(residuals))):
         raise InputError(f"{batch.function.name} is {residuals[tuple(wrong[0])]} in row {wrong[0, 0]} at the start")
     return residuals
@@ -214,7 +207,7 @@ def _finite_residuals(batch: Batch, state: State) -> np.ndarray:
 
 def _rescale(batch: Batch, state: State) -> bool:
     """Estimate the loss's scale again, and adopt it if it has changed."""
-    loss = batch.loss.scaled_to(batch.interpreted(state)[0])
+    loss = batch.loss.scaled_to(batch.evaluated(state)[0])
     if changed := abs(math.log(loss.data[1] / batch.loss.data[1])) > 0.01:
         batch.loss = loss
     return changed
@@ -225,4 +218,4 @@ def solve_stage(problem: Problem, options: Options) -> Solution:
     run = Run(problem._start())
     objective = SchurObjective(problem._variables, problem._batches, options.linear_solver, options.eliminate)
     reason = minimize(objective, run, options)
-    return Solution(run, reason, run.history[-1][1], objective, [])
+    return Solution(run, reason, run.history[-1][1], objective, problem._batches, [])

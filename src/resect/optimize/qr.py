@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from resect.optimize.batches import Batch
-from resect.optimize.losses import Loss
 from resect.optimize.variables import State, Variables
 from resect.runtime.arrays import Array, starts_from_sizes
 
@@ -39,18 +38,14 @@ def dense_system(batches: Sequence[Batch], state: State, layout: Layout, columns
     place[columns] = np.arange(len(columns))
     for batch in batches:
         arguments = batch.arguments_from(layout.groups)
-        residuals, jacobian = batch.interpreted(state, arguments)
+        residuals, jacobian = batch.weighted_rows(state, arguments)
         block, first = np.zeros((len(residuals), len(columns) + 2, residuals.shape[1])), 0  # the last is a bin
         for k in arguments:
             own = place[layout.columns(batch.sources[k], batch.index[:, k])]  # type: ignore[arg-type]
             block[np.arange(len(own))[:, None], own] += jacobian[:, :, first : first + own.shape[1]].swapaxes(1, 2)
             first += own.shape[1]
         block[:, -2] = residuals
-        blocks.append(
-            (block[:, :-1] * np.sqrt(batch.loss.weights(residuals))[:, None, None])
-            .swapaxes(1, 2)
-            .reshape(-1, len(columns) + 1)
-        )
+        blocks.append(block[:, :-1].swapaxes(1, 2).reshape(-1, len(columns) + 1))
     return np.concatenate(blocks)
 
 
@@ -63,17 +58,16 @@ class QrObjective:
         self.layout, self.batches = Layout(groups), batches
         self.columns = np.flatnonzero(np.concatenate([group.free.ravel() for group in groups]))
         self._scales = np.zeros(len(self.columns))
-        self.marginalized = {group: group.marginalized.sum() for group in groups}
+        self._smooth = all(group.bounds is None for group in groups) and not any(batch.likelihood for batch in batches)
 
     def cost(self, state: State) -> float:
-        with np.errstate(all="ignore"):  # a trial step may overflow
-            return sum(batch.loss.cost(batch.interpreted(state)[0]) for batch in self.batches)
+        return sum(batch.cost(state) for batch in self.batches)
 
     def linearize(self, state: State) -> None:
         with np.errstate(all="ignore"):
             self._state = state
             self._roots = [
-                batch.loss.CODE == Loss.CODE or np.sqrt(batch.loss.weights(batch.interpreted(state)[0]))[:, None]
+                not batch.loss.is_robust or np.sqrt(batch.loss.weights(batch.evaluated(state)[0]))[:, None]
                 for batch in self.batches
             ]
             self.system = dense_system(self.batches, state, self.layout, self.columns)
@@ -94,7 +88,7 @@ class QrObjective:
         velocity = -np.linalg.solve(triangle, projected := residuals @ basis[: len(residuals)])
         step[self.columns] = velocity / scales
         predicted = float(projected @ projected + damping * velocity @ velocity) / 2
-        if predicted > 1e-8 * (residuals @ residuals) and all(group.bounds is None for group in self.layout.groups):
+        if predicted > 1e-8 * (residuals @ residuals) and self._smooth:
             # Geodesic acceleration (Transtrum and Sethna 2012) follows a curved valley, and refuses a step that would
             # leap to where a parameter no longer matters.
             with np.errstate(all="ignore"):
@@ -110,11 +104,8 @@ class QrObjective:
     def _weighted_residuals(self, state: State) -> Array:
         """With the robust weights of the last linearisation."""
         return np.concatenate(
-            [
-                (batch.interpreted(state)[0] * root).ravel()
-                for batch, root in zip(self.batches, self._roots, strict=True)
-            ]
+            [(batch.evaluated(state)[0] * root).ravel() for batch, root in zip(self.batches, self._roots, strict=True)]
         )
 
     def retract(self, state: State, step: Array) -> State:
-        return {group: group.moved(state[group], own) for group, own in self.layout.split(step).items()}
+        return state | {group: group.moved(state[group], own) for group, own in self.layout.split(step).items()}

@@ -55,13 +55,13 @@ def between(first: Value, second: Value, measured: Value) -> Vector:
     return _step(measured, ends[0].inverse() @ ends[1] if hasattr(first, "inverse") else ends[1] - ends[0])
 
 
-def _extended(function: Traced[..., Any], extra: dict[str, Kind], finish: Callable[..., Any]) -> Traced[..., Any]:
+def extended(function: Traced[..., Any], extra: dict[str, Kind], finish: Callable[..., Any]) -> Traced[..., Any]:
     count = len(function.kinds)
 
-    def extended(*arguments: Any) -> Any:
+    def longer(*arguments: Any) -> Any:
         return finish(Vector(*components_of(function(*arguments[:count]))), *arguments[count:])
 
-    return Traced(extended, function.kinds | extra, function.name)
+    return Traced(longer, function.kinds | extra, function.name)
 
 
 @cache
@@ -69,8 +69,8 @@ def whitened(function: Traced[..., Any], full: bool) -> Traced[..., Any]:
     """With one more argument: a weight for each component, or a full square root of the information matrix."""
     height = len(function.outputs)
     if full:
-        return _extended(function, {"<weights>": Kind(Matrix, (height, height))}, lambda errors, root: root @ errors)
-    return _extended(function, {"<weights>": Kind(Vector, (height,))}, lambda errors, weights: errors * weights)
+        return extended(function, {"<weights>": Kind(Matrix, (height, height))}, lambda errors, root: root @ errors)
+    return extended(function, {"<weights>": Kind(Vector, (height,))}, lambda errors, weights: errors * weights)
 
 
 @cache
@@ -80,7 +80,7 @@ def penalized(function: Traced[..., Any], inequality: bool) -> Traced[..., Any]:
     def penalty(violations: Vector, shifts: Vector, weight: Scalar) -> Vector:
         return Vector(*(maximum(term, 0) if inequality else term for term in violations + shifts)) * weight
 
-    return _extended(
+    return extended(
         function, {"<shifts>": Kind(Vector, (len(function.outputs),)), "<weight>": Kind(Scalar, ())}, penalty
     )
 

@@ -7,7 +7,7 @@ from typing import Any
 from resect.optimize.losses import robust_weight, squared_norm, summed_loss
 from resect.runtime.arrays import Array
 from resect.runtime.kernel import kernel
-from resect.runtime.vectors import add_product, set_zero, stack
+from resect.runtime.vectors import add_product, set_product, set_zero, stack
 from resect.symbolic.function import Kind, Traced
 from resect.symbolic.program import GROUP, Recipe, group_routine, routine
 from resect.symbolic.scalar import ZERO, Scalar
@@ -50,30 +50,37 @@ def linearization(function: Traced[..., Any], *arguments: tuple[int, int]) -> tu
 
 @cache
 def linearize_kernel(
-    function: Traced[..., Any], eliminated: int, inner: int, kept: tuple[int, ...], size: int
+    function: Traced[..., Any], eliminated: int, inner: int, kept: tuple[int, ...], size: int, whitens: bool
 ) -> Callable[..., None]:
     """For a residual whose argument `eliminated` (−1: none) has `inner` freedoms, and `kept` ones fit `size`.
 
     A row's `slots` are its kept variables, then its links, then the block for each pair of its kept arguments.
+    If it `whitens`, the Jacobian by each eliminated variable is multiplied by its matrix in `whiteners`.
     """
     height, count, eliminates = len(function.outputs), len(kept), eliminated >= 0
     layout = [(argument, size) for argument in kept] + [(eliminated, inner)] * eliminates
     evaluate, residual_at, length = linearization(function, *layout)
     stride, pairs_at, link_size = height * size, count * (1 + eliminates), inner * size
+    whitened_size = height * inner
 
     @kernel
     def linearize(
         start: int, stop: int, tables: tuple[Array, ...], index: Array, slots: Array, loss: tuple[int, float],
         hessian: Array, gradient: Array, inner_hessian: Array, inner_gradient: Array, coupling: Array,
-        cleared: int, last_link: int,
+        cleared: int, last_link: int, whiteners: Array,
     ) -> None:  # fmt: skip
         # The couplings are the largest array, so they are zeroed on the way, while in cache: links `cleared` on.
-        group = stack((GROUP, length))
+        group, whitened = stack((GROUP, length)), stack(whitened_size)
         for row in range(start, stop):
             if (row - start) % GROUP == 0:
                 evaluate(tables, index, row, stop, group)
             out = group[(row - start) % GROUP]
             residual, inner_jacobian = out[residual_at:], out[count * stride :]
+            if whitens:
+                for i in range(height):
+                    matrix = whiteners[index[row, eliminated]]
+                    set_product(whitened[i * inner :], 1.0, inner_jacobian[i * inner :], matrix, inner, 1, inner)
+                inner_jacobian = whitened
             weight = robust_weight(loss, squared_norm(residual, height))
             for a in range(count):
                 jacobian = out[a * stride :]

@@ -38,9 +38,12 @@ def reduce_kernel(inner: int, size: int) -> Callable[..., None]:
     def reduce_rows(
         start: int, stop: int, links: tuple[Array, ...], direct_starts: Array, starts: Array, columns: Array,
         hessian: Array, coupling: Array, inverses: Array, inner_gradient: Array, free: Array, added: Array,
-        slot: Array, blocks: Array, gradient: Array,
+        fills: bool, slot: Array, blocks: Array, gradient: Array,
     ) -> None:  # fmt: skip
-        """Rows of S = H + added − Wᵀ V⁻¹ W and of gk − Wᵀ V⁻¹ ge. A row has one writer, and stays in its cache."""
+        """Rows of S = H + added − Wᵀ V⁻¹ W and of gk − Wᵀ V⁻¹ ge. A row has one writer, and stays in its cache.
+
+        Unless it `fills`, S is left without its last term.
+        """
         link_starts, link_kept, link_eliminated, kept_starts, kept_links = links
         solved, last = stack((inner, size)), len(kept_links) - 1
         for a in range(start, stop):
@@ -57,7 +60,7 @@ def reduce_kernel(inner: int, size: int) -> Callable[..., None]:
                 e = link_eliminated[link]
                 set_product(solved, -1.0, inverses[e], coupling[link], inner, inner, size)
                 add_product(gradient[a], 1.0, inner_gradient[e], solved, inner, 1, size)
-                for other in range(link_starts[e], link + 1):
+                for other in range(link_starts[e], (link + 1) * fills):
                     add_product(blocks[slot[link_kept[other]]], 1.0, solved, coupling[other], inner, size, size)
             for at in range(starts[a], starts[a + 1]):
                 rank = at - starts[a]
@@ -72,6 +75,32 @@ def reduce_kernel(inner: int, size: int) -> Callable[..., None]:
                 gradient[a, i] *= free[a, i]
 
     return reduce_rows
+
+
+@cache
+def fill_product_kernel(inner: int, size: int) -> Callable[..., None]:
+    @kernel
+    def multiply_fill(
+        start: int,
+        stop: int,
+        link_starts: Array,
+        link_kept: Array,
+        coupling: Array,
+        inverses: Array,
+        x: Array,
+        y: Array,
+    ) -> None:
+        """y −= Wᵀ V⁻¹ W x."""
+        linked, solved = stack(inner), stack(inner)
+        for e in range(start, stop):
+            set_zero(linked, inner)
+            for link in range(link_starts[e], link_starts[e + 1]):
+                add_times_vector(linked, 1.0, coupling[link], x[link_kept[link]], inner, size)
+            set_product(solved, -1.0, linked, inverses[e], inner, 1, inner)
+            for link in range(link_starts[e], link_starts[e + 1]):
+                add_product(y[link_kept[link]], 1.0, solved, coupling[link], inner, 1, size)
+
+    return multiply_fill
 
 
 @cache

@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from resect.optimize.batches import Batch
 from resect.optimize.constraints import Constraint, Penalty
 from resect.optimize.levenberg_marquardt import Reason, Run
 from resect.optimize.qr import QrObjective
+from resect.optimize.schur import SchurObjective
+from resect.optimize.strategies import Wiberg, is_absolute
 from resect.optimize.uncertainty import DenseCurvature, Modes, SparseCurvature, Uncertainty
 from resect.optimize.variables import VariableRows, Variables, as_rows
 from resect.runtime.arrays import Array
@@ -21,13 +24,16 @@ class NotConverged(RuntimeWarning):
 class Solution:
     """`solution[variables]` and `solution[variables[index]]` are their values."""
 
-    def __init__(self, run: Run, reason: Reason, cost: float, objective: Any, penalties: list[Penalty]) -> None:
+    def __init__(
+        self, run: Run, reason: Reason, cost: float, objective: Any, batches: list[Batch], penalties: list[Penalty]
+    ) -> None:
         self.reason, self.iterations, self.started = reason, run.iterations, run.start
         self.cost = cost
-        """Half the sum of the losses, without any constraint's penalty."""
+        """Half the sum of the losses, and the whole of L1 and likelihoods, without any constraint's penalty."""
         self.history = list(run.history)
         """(seconds since `started` on time.perf_counter, cost) at the start and after each accepted step."""
         self._state, self._objective, self._penalties = run.state, objective, penalties
+        self._batches, self._marginalized = batches, {group: group.marginalized.sum() for group in run.state}
 
     def __repr__(self) -> str:
         return f"Solution({self.reason} after {self.iterations} steps, cost {self.cost:.6g})"
@@ -48,14 +54,34 @@ class Solution:
     @cached_property
     def _uncertainty(self) -> Uncertainty:
         if any(
-            len(group) != len(values) or group.marginalized.sum() != self._objective.marginalized[group]
+            len(group) != len(values) or group.marginalized.sum() != self._marginalized[group]
             for group, values in self._state.items()
         ):
             raise InputError("the problem's variables have changed since this solution; solve it again")
         for penalty in self._penalties:
             penalty.stiffen()
-        curvature = DenseCurvature if isinstance(self._objective, QrObjective) else SparseCurvature
-        return Uncertainty(curvature(self._objective, self._state))
+        if is_absolute(self._batches):
+            raise InputError("an L1 cost has no curvature, and so no covariance; solve again with a smooth loss")
+        # A user's likelihood need not be convex in each row, and then only its exact Hessian is the information.
+        exact = any(batch.likelihood and not batch.rate for batch in self._batches)
+        if isinstance(objective := self._objective, QrObjective) and not exact:
+            return Uncertainty(DenseCurvature(objective, self._state))
+        if exact or not (isinstance(objective, SchurObjective) and objective.is_plain):
+            objective = SchurObjective(list(self._state), self._batches, "cholesky", newton=exact)
+        return Uncertainty(SparseCurvature(objective, self._state))
+
+    def derivative(self, of: Variables, by: Variables | VariableRows) -> Array:
+        """(n, freedom, m, freedom) after a Wiberg solve: how an eliminated group's optimum moves with kept variables.
+
+        In L1 it is that of the optimal basis. That is inexact at a degenerate vertex, or off any vertex.
+        """
+        from resect.optimize.sensitivity import inner_derivatives
+
+        inner, rows = self._objective.inner if isinstance(self._objective, Wiberg) else [], as_rows(by)
+        if of not in inner or rows.variables in inner:
+            raise InputError("a derivative is of a group that a Wiberg solve eliminated, by one that it kept")
+        steps = inner_derivatives(self._batches, self._state, inner, rows)[of]
+        return steps.reshape(*of.free.shape, len(rows.index), rows.variables.kind.freedom)
 
     @property
     def gauge_freedoms(self) -> int:

@@ -63,9 +63,14 @@ def _reduced_columns(
         starts[a + 1] = total
 
 
+def is_independent(group: Variables, batches: Sequence[Batch]) -> bool:
+    """Whether no residual uses two of its variables."""
+    return all(len(batch.arguments_from([group])) <= 1 for batch in batches)
+
+
 def _eliminable(groups: Sequence[Variables], batches: Sequence[Batch], wanted: Any) -> list[Variables]:
-    """The largest group of which no residual uses two variables, if it holds most of the unknowns."""
-    independent = [group for group in groups if all(len(batch.arguments_from([group])) <= 1 for batch in batches)]
+    """The largest independent group, if it holds most of the unknowns."""
+    independent = [group for group in groups if is_independent(group, batches)]
     if wanted != "auto":
         if wanted is not None and wanted not in independent:
             raise InputError("only a group of this problem, of which no row uses two variables, can be eliminated")
@@ -95,7 +100,6 @@ class Structure:
             self.free[first : first + len(group), : group.kind.freedom] = group.free
         batches = [batch for batch in batches if len(batch.index)]
         self._place(batches, [self._sorted(batch) for batch in batches])
-        self.pattern = self._reduced_pattern()
 
     def part(self, group: Variables, kept: Array, inner: Array) -> Array:
         """A group's view of arrays (…, kept variables, block size) and (…, eliminated variables, freedom)."""
@@ -172,12 +176,14 @@ class Structure:
                 )
             )
 
-    def _reduced_pattern(self) -> BlockPattern:
-        count = len(self.free)
-        starts, room = np.zeros(count + 1, np.int64), 1 + min(count * (count + 1) // 2, 500 * count)
-        while True:  # at most twice: a pass without enough room still counts
-            columns = np.empty(room, np.int32)
-            _reduced_columns(self.links, *self.direct, np.full(count, -1, np.int32), starts, columns)
-            if starts[-1] < room:
-                return BlockPattern(starts, columns[: starts[-1]].copy())
-            room = starts[-1] + 1
+
+def reduced_pattern(links: tuple[Array, ...], direct: tuple[Array, Array], fills: bool = True) -> BlockPattern:
+    count = len(direct[0]) - 1
+    links = links if fills else (*links[:3], np.zeros_like(links[3]), links[4])
+    starts, room = np.zeros(count + 1, np.int64), 1 + min(count * (count + 1) // 2, 500 * count)
+    while True:  # at most twice: a pass without enough room still counts
+        columns = np.empty(room, np.int32)
+        _reduced_columns(links, *direct, np.full(count, -1, np.int32), starts, columns)
+        if starts[-1] < room:
+            return BlockPattern(starts, columns[: starts[-1]].copy())
+        room = starts[-1] + 1

@@ -77,7 +77,7 @@ class SparseCurvature:
     def __init__(self, objective: SchurObjective, state: State) -> None:
         objective.linearize(state)
         self._objective, structure, self.layout = objective, objective.structure, Layout(list(state))
-        self._cholesky, self._damping = objective.cholesky or Cholesky(structure.pattern, structure.size), 1e-13
+        self._cholesky, self._damping = objective.cholesky or Cholesky(objective.pattern, structure.size), 1e-13
         while not objective.factorize(self._damping, self._cholesky):
             if (damping := self._damping * 30) > 1e-5:
                 raise ResectError("the Hessian is not finite, so there is no covariance")
@@ -128,7 +128,7 @@ class SparseCurvature:
     @cached_property
     def _blocks(self) -> tuple[Array, Array]:
         structure = self._objective.structure
-        inverse, free, pattern = self._cholesky.selected_inverse(), structure.free, structure.pattern
+        inverse, free, pattern = self._cholesky.selected_inverse(), structure.free, self._objective.pattern
         inverse[pattern.diagonal] *= free[:, :, None] * free[:, None]
         return inverse[pattern.diagonal], self._objective.eliminated_covariances(inverse)
 

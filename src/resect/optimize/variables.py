@@ -74,16 +74,23 @@ class Variables:
         self.marginalized = np.concatenate([self.marginalized, np.zeros(len(guess), bool)])
         return np.arange(first, len(self))
 
-    def moved(self, values: Array, step: Array, compiled: bool = False) -> Array:
+    def moved(self, values: Array, step: Array, compiled: bool = False, index: Any = slice(None)) -> Array:
+        """`values` are those of the variables `index`."""
         step = step[:, : self.kind.freedom]
         if self.kind.is_flat:
-            return values + step if self.bounds is None else np.clip(values + step, *self.bounds)
+            return values + step if self.bounds is None else np.clip(values + step, *self.bounds[:, index])
         out = np.empty_like(values)
         if compiled:
             retract_kernel(self.kind)(values, np.ascontiguousarray(step), out)
         else:
             self.kind.retraction().interpret([values, step], out)
         return out
+
+    def room(self, values: Array, index: Any = slice(None)) -> Array:
+        """(2, n, freedom) the least and the greatest step."""
+        free = self.free[index]
+        limits = np.array([-np.inf, np.inf])[:, None, None] if self.bounds is None else self.bounds[:, index] - values
+        return np.where(free, limits, 0.0)
 
     def movable(self, values: Array, gradient: Array) -> Array:
         """The free components, less those that the gradient presses against a bound."""

@@ -19,6 +19,7 @@ _PARTIALS: dict[str, Callable[..., tuple[Scalar, ...]]] = {
     "cos": lambda y, a: (-sin(a),),
     "atan2": lambda y, a, b: (b * (scale := where(a * a + b * b > 0, 1 / (a * a + b * b), 0)), -a * scale),
     "floor": lambda y, a: (ZERO,),
+    "frozen": lambda y, a: (ZERO,),
     "lookup": lambda y, a, b: (ZERO, ZERO),
     "less": lambda y, a, b: (ZERO, ZERO),
     "equal": lambda y, a, b: (ZERO, ZERO),

@@ -1,6 +1,7 @@
 """A Python function over traced values, and what can be derived from it."""
 
 import inspect
+import itertools
 import math
 import traceback
 from collections.abc import Callable, Sequence
@@ -19,7 +20,7 @@ from resect.runtime.vectors import stack
 from resect.symbolic.derivatives import jacobian, substitute
 from resect.symbolic.grids import Grid
 from resect.symbolic.program import GROUP, Program, Recipe, group_routine, routine
-from resect.symbolic.scalar import ZERO, Scalar, scalar, total
+from resect.symbolic.scalar import ZERO, Scalar, in_evaluation_order, scalar, total
 from resect.symbolic.values import Matrix, Value, Vector
 
 Arguments = ParamSpec("Arguments")
@@ -133,6 +134,7 @@ class Traced(Generic[Arguments, Result]):
         self.function, self.name, self._kinds = function, name or function.__name__, kinds
         self._variants: dict[tuple[Kind, ...], Traced[Arguments, Result]] = {}
         self._programs: dict[tuple[int, ...], Program] = {}
+        self._kernels: dict[tuple[int, ...], Callable[..., None]] = {}
         update_wrapper(self, function, updated=())
 
     def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
@@ -191,11 +193,40 @@ class Traced(Generic[Arguments, Result]):
     def program_with_jacobian(self, arguments: tuple[int, ...]) -> Program:
         """The outputs, and then each one's derivatives by the freedoms of those arguments."""
         if arguments not in self._programs:
-            rows = zip(*map(self.jacobian, arguments), strict=True)
-            self._programs[arguments] = Program(
-                [*self.outputs, *(entry for row in rows for own in row for entry in own)]
-            )
+            self._programs[arguments] = Program(self._with_jacobian(arguments))
         return self._programs[arguments]
+
+    def _with_jacobian(self, arguments: tuple[int, ...]) -> list[Scalar]:
+        rows = zip(*map(self.jacobian, arguments), strict=True)
+        return [*self.outputs, *(entry for row in rows for own in row for entry in own)]
+
+    def kernel_with_jacobian(self, arguments: tuple[int, ...]) -> Callable[..., None]:
+        """`kernel(start, stop, tables, index, out)`, which fills rows of `out` as `program_with_jacobian` would."""
+        if arguments not in self._kernels:
+            freedoms = sum(list(self.kinds.values())[k].freedom for k in arguments)
+            recipe = self.recipe(Traced._with_jacobian, arguments) if arguments else self.recipe()
+            self._kernels[arguments] = _rows_kernel(recipe, len(self.outputs) * (1 + freedoms))
+        return self._kernels[arguments]
+
+    def is_linear(self, argument: int) -> bool:
+        """Whether the Jacobian by an argument is the same for all its values."""
+        nodes = in_evaluation_order(entry for row in self.jacobian(argument) for entry in row)
+        return list(self.kinds.values())[argument].is_flat and not any(
+            node.op == "input" and node.value[0] == argument for node in nodes
+        )
+
+    def hessian(self, number: Scalar, arguments: tuple[int, ...]) -> tuple[list[Scalar], list[list[Scalar]]]:
+        """The first and second derivatives of a number made from the outputs, by those arguments' freedoms in turn."""
+        steps: list[Scalar] = []
+        moved: dict[Scalar, Scalar] = {}
+        for k in arguments:
+            kind, value = list(self.kinds.values())[k], self.arguments[k]
+            steps += (step := _inputs(-1 - k, kind.freedom))
+            moved |= dict(zip(components_of(value), kind.moved(value, step), strict=True))
+        gradient = jacobian(substitute([number], moved), steps)[0]
+        flat = substitute([*gradient, *itertools.chain(*jacobian(gradient, steps))], dict.fromkeys(steps, ZERO))
+        first, *rows = (flat[at : at + len(steps)] for at in range(0, len(flat), len(steps)))
+        return first, rows
 
     @cached_property
     def program(self) -> Program:
@@ -225,21 +256,6 @@ class Traced(Generic[Arguments, Result]):
         """The function for kernels to call; see `program.routine`."""
         return routine(self.recipe())
 
-    @cached_property
-    def _kernel(self) -> Callable[..., None]:
-        evaluate, width = group_routine(self.recipe()), len(self.outputs)
-
-        @kernel
-        def evaluate_rows(start: int, stop: int, tables: tuple[Array, ...], index: Array, out: Array) -> None:
-            group = stack((GROUP, width))
-            for first in range(start, stop, GROUP):
-                evaluate(tables, index, first, stop, group)
-                for row in range(first, min(first + GROUP, stop)):
-                    for k in range(width):
-                        out[row, k] = group[row - first, k]
-
-        return evaluate_rows
-
     def evaluate(self, *arguments: Any, compiled: bool = False) -> Array:
         """The function of each row. An argument is an array with a leading axis of rows, one value, or `Rows`.
 
@@ -248,7 +264,8 @@ class Traced(Generic[Arguments, Result]):
         tables, indices, count = self.bind(arguments)
         out = np.empty((count, len(self.outputs)))
         if compiled:
-            parallel_ranges(self._kernel, count, 20_000, tuple(tables), index_table(tables, indices, count), out)
+            index = index_table(tables, indices, count)
+            parallel_ranges(self.kernel_with_jacobian(()), count, 20_000, tuple(tables), index, out)
         else:
             self.program.interpret([t if i is None else t[i] for t, i in zip(tables, indices, strict=True)], out)
         shape = self.result.shape if isinstance(self.result, Value) else () if isinstance(self.result, Scalar) else None
@@ -278,6 +295,21 @@ class Traced(Generic[Arguments, Result]):
         if len(counts) > 1:
             raise InputError(f"{self.name}: the arguments have different numbers of rows, {sorted(counts)}")
         return tables, indices, counts.pop() if counts else 1
+
+
+def _rows_kernel(recipe: Recipe, width: int) -> Callable[..., None]:
+    evaluate = group_routine(recipe)
+
+    @kernel
+    def evaluate_rows(start: int, stop: int, tables: tuple[Array, ...], index: Array, out: Array) -> None:
+        group = stack((GROUP, width))
+        for first in range(start, stop, GROUP):
+            evaluate(tables, index, first, stop, group)
+            for row in range(first, min(first + GROUP, stop)):
+                for k in range(width):
+                    out[row, k] = group[row - first, k]
+
+    return evaluate_rows
 
 
 def index_table(tables: Sequence[Array], indices: Sequence[Array | None], count: int) -> Array:

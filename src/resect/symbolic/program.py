@@ -61,6 +61,8 @@ class Program:
                 results.append(read(*detail))
             elif op == "lookup":
                 results.append(read(self.steps[detail[0]][1][0], results[detail[1]]))
+            elif op == "frozen":
+                results.append(results[detail[0]])
             elif op == "constant":
                 results.append(constant(detail))
             else:

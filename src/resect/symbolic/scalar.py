@@ -24,6 +24,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "cos": np.cos,
     "atan2": np.arctan2,
     "floor": np.floor,
+    "frozen": lambda a: a,
     "less": lambda a, b: np.less(a, b).astype(float),
     "equal": lambda a, b: np.equal(a, b).astype(float),
     "where": lambda condition, a, b: np.where(condition != 0, a, b),
@@ -204,6 +205,11 @@ def atan2(y: Number, x: Number) -> Scalar:
 
 def floor(x: Number) -> Scalar:
     return apply("floor", scalar(x))
+
+
+def frozen(x: Scalar) -> Scalar:
+    """The same number, with no derivative."""
+    return Scalar("frozen", (x,))
 
 
 def wrap_angle(radians: Number) -> Scalar:
