@@ -10,6 +10,7 @@ from resect.cli import (
     adjust,
     blend,
     demo,
+    factor,
     flow,
     map_database,
     reconstruct,
@@ -35,6 +36,7 @@ app = App(
 app.command(reconstruct.reconstruct)
 app.command(map_database.map_database, name="map")
 app.command(adjust.adjust)
+app.command(factor.factor)
 app.command(surface.surface)
 app.command(blend.blend)
 app.command(sculpt.sculpt)

@@ -11,8 +11,9 @@ def adjust(
     out: Path,
     /,
     *,
-    loss: Literal["l2", "huber", "cauchy", "tukey", "truncated"] = "l2",
+    loss: Literal["l2", "l1", "huber", "cauchy", "tukey", "truncated"] = "l2",
     loss_scale: float | None = None,
+    strategy: Literal["simultaneous", "alternating", "wiberg"] = "simultaneous",
     max_iterations: int = 100,
     threads: Threads = None,
     json: Json = False,
@@ -22,13 +23,22 @@ def adjust(
     Args:
         source: A BAL, Bundler or g2o file, plain or .bz2, or the folder of a COLMAP model.
         out: The file to write; for a COLMAP model, a new or empty folder.
-        loss: l2 is plain least squares over every measurement.
+        loss: l2 is plain least squares over every measurement; l1 sums their absolute components.
         loss_scale: Where a robust loss gives way. Estimated by default.
+        strategy: wiberg steps in the cameras alone, and solves for the points after each step.
     """
     from resect.workflows.adjust import adjust
 
     with showing_progress():
-        report = adjust(source, out, loss=loss, loss_scale=loss_scale, max_iterations=max_iterations, threads=threads)
+        report = adjust(
+            source,
+            out,
+            loss=loss,
+            loss_scale=loss_scale,
+            strategy=strategy,
+            max_iterations=max_iterations,
+            threads=threads,
+        )
     ending = "converged" if report["converged"] else f"not converged ({report['reason']})"
     summary = (
         f"Cost {report['initial_cost']:.6g} to {report['final_cost']:.6g} in {report['iterations']} steps: {ending}."

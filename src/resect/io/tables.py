@@ -83,6 +83,7 @@ def _separator(path: Path, lines: list[str], least_columns: int = 1) -> str:
 
     def numbers(separator: str) -> float:
         sample = [row for row in _rows(path, lines, separator) if any(row.cells) and len(row.cells) >= least_columns]
+        sample = sample[len(sample) // 2 :]  # clear of any titles
         cells = [row.is_number(column) for row in sample for column in range(min(len(row.cells), 2000))]
         # A comma also cuts decimals in two, so it needs a clear lead.
         return (sum(cells) + 1e-6 * (len(cells) - len(sample))) * (0.49 if separator == "," else 1)

@@ -7,7 +7,7 @@ import numpy as np
 
 from resect.geometry.rotations import Pose3, pose_matrices, rotated, transposed
 from resect.optimize.levenberg_marquardt import Options
-from resect.optimize.losses import Loss
+from resect.optimize.losses import L1, Loss
 from resect.optimize.problem import Problem
 from resect.optimize.residuals import between, residual
 from resect.optimize.solution import Solution
@@ -115,5 +115,5 @@ def adjust_pose_graph(graph: PoseGraph, loss: Loss, options: Options) -> tuple[A
         loss=loss,
     )
     # Damping by the diagonal holds back the bending of a long chain, which is just what a loop closure asks for.
-    solution = problem.solve(replace(options, damping=1e-10))
+    solution = problem.solve(options if isinstance(loss, L1) else replace(options, damping=1e-10))
     return solution[poses], solution

@@ -15,14 +15,15 @@ from resect.io.colmap_cameras import free_intrinsics
 from resect.io.colmap_model import write_colmap_model
 from resect.io.colmap_reader import read_colmap_model
 from resect.io.numbers import read_bytes, write_lines
-from resect.optimize import Cauchy, Huber, NotConverged, Options, Solution, Truncated, Tukey
+from resect.optimize import L1, Cauchy, Huber, NotConverged, Options, Solution, Truncated, Tukey
+from resect.optimize.levenberg_marquardt import Strategy
 from resect.optimize.losses import Loss
 from resect.runtime.errors import InputError
 from resect.runtime.threads import using_threads
 from resect.sfm.plain_adjustment import adjust_bal, adjust_model, adjust_pose_graph
 from resect.workflows import PathName
 
-_LOSSES = {"l2": Loss, "huber": Huber, "cauchy": Cauchy, "tukey": Tukey, "truncated": Truncated}
+_LOSSES = {"l2": Loss, "l1": L1, "huber": Huber, "cauchy": Cauchy, "tukey": Tukey, "truncated": Truncated}
 _Solver = Callable[[Loss, Options], tuple[Any, Solution]]
 _Writer = Callable[[Any, Path], None]
 
@@ -68,6 +69,7 @@ def adjust(
     *,
     loss: str = "l2",
     loss_scale: float | None = None,
+    strategy: Strategy = "simultaneous",
     max_iterations: int = 100,
     threads: int | None = None,
 ) -> dict[str, Any]:
@@ -75,7 +77,7 @@ def adjust(
 
     Args:
         out: A file, which is compressed if it ends in .bz2; for a COLMAP model, a new or empty folder.
-        loss: "l2", "huber", "cauchy", "tukey" or "truncated"; without `loss_scale`, its scale is estimated.
+        loss: "l2", "l1", or "huber", "cauchy", "tukey" or "truncated", whose `loss_scale` is estimated if not given.
     """
     source, out = Path(source), Path(out)
     if loss not in _LOSSES or max_iterations < 0:
@@ -84,12 +86,16 @@ def adjust(
     if out.exists() and (out.is_dir() != source.is_dir() or (out.is_dir() and any(out.iterdir()))):
         raise InputError(f"{out} is in the way; give a {'new or empty folder' if source.is_dir() else 'file name'}")
     name, solve, write = _loaded(source, out.suffix.lower() == ".bz2")
+    if name == "g2o" and strategy != "simultaneous":
+        raise InputError(f"a pose graph has one set of unknowns, and the {strategy} strategy needs two")
     with using_threads(threads), replacing(out) as new:
-        robust = _LOSSES[loss](loss_scale)
+        robust = L1() if loss == "l1" else _LOSSES[loss](loss_scale)
         with warnings.catch_warnings(action="ignore", category=NotConverged):
-            if solve(robust, Options(1))[1].reason == "interrupted":  # loads the kernels, which the history leaves out
+            if (
+                solve(robust, Options(1, strategy=strategy))[1].reason == "interrupted"
+            ):  # loads the kernels, which the history leaves out
                 raise KeyboardInterrupt
-            start, (result, solution) = time.perf_counter(), solve(robust, Options(max_iterations))
+            start, (result, solution) = time.perf_counter(), solve(robust, Options(max_iterations, strategy=strategy))
         write(result, new)
     history = [[round(solution.started + seconds - start, 6), cost] for seconds, cost in solution.history]
     costs = {"initial_cost": history[0][1] if history else solution.cost, "final_cost": solution.cost}

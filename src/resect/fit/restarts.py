@@ -1,0 +1,47 @@
+"""Random restarts for problems with several optima."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from resect.optimize.solution import NotConverged
+from resect.runtime.errors import InputError
+
+Result = TypeVar("Result")
+_MOST_STARTS = 20
+
+
+@dataclass(frozen=True)
+class Best(Generic[Result]):
+    result: Result
+    starts: int
+    agreeing: int
+
+
+def best_of(
+    attempt: Callable[[np.random.Generator], tuple[float, Result]],
+    starts: int | None,
+    seed: int,
+    close: float,
+    floor: float,
+) -> Best[Result]:
+    """`attempt` returns a cost and its result. Costs agree within the share `close`, or within `floor`.
+
+    Without a number of `starts`, it ends once the best cost has come twice; three times, if a worse one has come too.
+    """
+    if starts is not None and starts < 1:
+        raise InputError(f"starts must be at least 1, not {starts}")
+    costs: list[float] = []
+    for number in range(starts or _MOST_STARTS):
+        with warnings.catch_warnings(action="ignore", category=NotConverged):
+            cost, result = attempt(np.random.default_rng([seed, number]))
+        if not costs or cost < min(costs):
+            best = result
+        costs.append(np.nan_to_num(cost, nan=np.inf, posinf=np.inf))
+        agreeing = sum(own <= min(costs) * (1 + close) + floor for own in costs)
+        if not starts and agreeing >= (2 if agreeing == len(costs) else 3):
+            break
+    return Best(best, len(costs), int(agreeing))
