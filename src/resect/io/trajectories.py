@@ -10,28 +10,31 @@ import numpy as np
 from resect.geometry.rotations import Rotation3, nearest_rotations, quaternion_from_rotation, rotation_from_quaternion
 from resect.io.atomic import replacing
 from resect.io.numbers import lines_of, write_lines
-from resect.io.tables import read_rows
+from resect.io.tables import read_matrix
 from resect.route.trajectory import Trajectory
-from resect.runtime.arrays import lengths
+from resect.runtime.arrays import Array, lengths
 from resect.runtime.errors import InputError
 
 
 def read_trajectory(path: Path) -> Trajectory:
-    rows = [row for row in read_rows(path) if row.is_number(0)]
-    width = len(rows[0].cells) if rows else 0
-    if width not in (8, 12, 13):
+    table = read_matrix(path)
+    table = table[:, ~np.isnan(table).all(axis=0)]
+    table = table[~np.isnan(table).all(axis=1)]
+    if (width := table.shape[1]) not in (8, 12, 13):
         raise InputError(f"{path} is no trajectory: a row has 8 numbers (TUM), or 12 or 13 (KITTI), not {width}")
-    table = np.array([[row.number(column, "pose") for column in range(width)] for row in rows])
+
+    def refuse(faults: Array, problem: str) -> None:
+        if faults.any():
+            raise InputError(f"{path}, pose {np.argmax(faults) + 1}: {problem}")
+
+    refuse(np.isnan(table.sum(axis=1)), "a number is missing")
     times = np.arange(len(table), dtype=float) if width == 12 else table[:, 0]
-    if len(back := np.flatnonzero(np.diff(times) <= 0)):
-        raise rows[back[0] + 1].error("the time does not increase")
+    refuse(np.diff(times, prepend=-np.inf) <= 0, "the time does not increase")
     if width == 8:
-        if len(wrong := np.flatnonzero(np.abs(lengths(table[:, 4:]) - 1) > 0.02)):
-            raise rows[wrong[0]].error("the last four numbers are no unit quaternion")
+        refuse(np.abs(lengths(table[:, 4:]) - 1) > 0.02, "the last four numbers are no unit quaternion")
         return Trajectory(times, rotation_from_quaternion.evaluate(table[:, [7, 4, 5, 6]]), table[:, 1:4])
     poses = table[:, -12:].reshape(-1, 3, 4)
-    if len(wrong := np.flatnonzero(Rotation3.fault(poses))):
-        raise rows[wrong[0]].error("the matrix is no rotation and translation")
+    refuse(Rotation3.fault(poses), "the matrix is no rotation and translation")
     return Trajectory(times, nearest_rotations(poses[:, :, :3]), poses[:, :, 3])
 
 

@@ -1,0 +1,127 @@
+"""Drawn paths, as GeoJSON, GPX or SVG. On the map, x is east or right, and y north or up."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from resect.geometry.map_frames import Origin, ReferenceSystem
+from resect.io.atomic import replacing
+from resect.io.gpx import read_gpx
+from resect.io.json_files import read_json
+from resect.io.xml_files import read_xml
+from resect.runtime.arrays import Array, lengths
+from resect.runtime.errors import InputError
+
+_LARGEST_GAP = 0.05  # between consecutive lines, over the size of the drawing
+
+
+@dataclass(frozen=True)
+class DrawnPath:
+    points: Array
+    """(n, 2) metres from `origin`, or pixels from the bottom left of a page of that `size`."""
+    origin: Origin | None = None
+    size: tuple[float, float] | None = None
+
+    @classmethod
+    def on_page(cls, pixels: Array, size: tuple[float, float]) -> "DrawnPath":
+        """From pixels that are counted from the top left."""
+        return cls(pixels * [1, -1] + [0, size[1]], size=size)
+
+    @classmethod
+    def on_earth(cls, degrees: Array) -> "DrawnPath":
+        geodetic = np.column_stack([degrees, np.zeros(len(degrees))])
+        origin = Origin.amid(geodetic)
+        return cls(origin.to_local(geodetic)[:, :2], origin)
+
+
+def _joined(lines: list[Array], path: Path, remedy: str) -> Array:
+    if not (lines := [line for line in lines if len(line) > 1]):
+        raise InputError(f"{path} holds no line")
+    points, joints = np.concatenate(lines), np.cumsum([len(line) for line in lines])[:-1]
+    if not np.isfinite(points).all():
+        raise InputError(f"{path} has coordinates that are not numbers")
+    if np.any(lengths(points[joints] - points[joints - 1]) > _LARGEST_GAP * np.ptp(points, axis=0).max()):
+        raise InputError(f"{path} holds {len(lines)} lines that do not follow on from each other; {remedy}")
+    return points
+
+
+def _geojson_lines(item: Any) -> Iterator[Any]:
+    if item is None:
+        return
+    if item["type"] == "LineString":
+        yield item["coordinates"]
+    elif item["type"] in ("MultiLineString", "Polygon"):
+        yield from item["coordinates"]
+    for inner in [item.get("geometry"), *item.get("features", ()), *item.get("geometries", ())]:
+        yield from _geojson_lines(inner)
+
+
+def _read_geojson(path: Path) -> DrawnPath:
+    content = read_json(path)
+    try:
+        lines = [np.array([(place[0], place[1]) for place in line], float) for line in _geojson_lines(content)]
+        system = str(content["crs"]["properties"]["name"]) if content.get("crs") else None
+    except (KeyError, IndexError, TypeError, ValueError):
+        raise InputError(f"{path} is JSON, but not GeoJSON") from None
+    points = _joined(lines, path, "keep only the walk")
+    if system:
+        points = ReferenceSystem.named(system).to_geodetic(np.column_stack([points, np.zeros(len(points))]))[:, :2]
+    if not np.all(np.abs(points) <= [360, 90]):
+        raise InputError(f"{path} has coordinates that are not longitude and latitude; export it in WGS 84")
+    return DrawnPath.on_earth(points)
+
+
+def _read_svg(path: Path) -> DrawnPath:
+    import svgelements as svg  # type: ignore[import-untyped]
+
+    read_xml(path, "svg")
+    try:
+        page, lines = svg.SVG.parse(str(path), on_error="raise"), []
+        shapes = [
+            own for own in page.elements() if isinstance(own, svg.Path | svg.Polyline | svg.Polygon | svg.SimpleLine)
+        ]
+        for shape in [own for own in shapes if own.id == "route"] or shapes:
+            for part in svg.Path(shape).as_subpaths():
+                pieces = [own for own in abs(svg.Path(part)) if not isinstance(own, svg.Move)]
+                places = [
+                    own.point(t) for own in pieces for t in np.linspace(0, 1, 2 if isinstance(own, svg.Linear) else 17)
+                ]
+                lines.append(np.array([(place.x, place.y) for place in places], float))
+        size = float(page.width), float(page.height)
+    except (ValueError, TypeError, AttributeError, IndexError, RecursionError):
+        raise InputError(f"{path} has a shape or a size that cannot be read") from None
+    return DrawnPath.on_page(_joined(lines, path, 'give the walk the id "route"'), size)
+
+
+def read_path(path: Path) -> DrawnPath:
+    match path.suffix.lower():
+        case ".geojson" | ".json":
+            return _read_geojson(path)
+        case ".gpx":
+            return DrawnPath.on_earth(read_gpx(path).geodetic[:, :2])
+        case ".svg":
+            return _read_svg(path)
+    raise InputError(f"{path} must be a path as GeoJSON, GPX or SVG, or the picture of a map to draw one on")
+
+
+def write_svg(drawn: DrawnPath, path: Path) -> None:
+    if (size := drawn.size) is None:
+        raise InputError("only a path on a page can be written as SVG")
+    points = " ".join(f"{x:.2f},{size[1] - y:.2f}" for x, y in drawn.points)
+    with replacing(path) as new:
+        new.write_text(
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{size[0]}" height="{size[1]}">\n'
+            f'<polyline id="route" fill="none" stroke="crimson" stroke-width="3" points="{points}"/>\n</svg>\n'
+        )
+
+
+def write_geojson(points: Array, origin: Origin, path: Path) -> None:
+    """Metres (n, 2) east and north of the origin, as one line."""
+    degrees = origin.to_geodetic(np.column_stack([points, np.zeros(len(points))]))[:, :2]
+    line = {"type": "LineString", "coordinates": degrees.round(8).tolist()}
+    with replacing(path) as new:
+        new.write_text(json.dumps({"type": "Feature", "properties": {}, "geometry": line}) + "\n")
