@@ -1,0 +1,137 @@
+"""The pictures of a calibrated multi-camera head, as one equirectangular panorama.
+
+The scene is taken to be a sphere around the head. Where each pixel comes from is worked out once, so that a frame costs
+one resampling and one weighted sum for each camera, over only the part of the panorama that it sees.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from resect.geometry.cameras import Cameras
+from resect.geometry.rotations import rotated, transposed
+from resect.imaging.panoramas import panorama_camera, rays_of
+from resect.optimize import Problem, between, prior
+from resect.runtime.arrays import Array, lengths, normalized
+from resect.runtime.kernel import kernel
+from resect.runtime.threads import parallel_map
+
+_PREVIEW_WIDTH = 512
+_BAND = 128  # rows of the panorama that are made together
+_NEAREST = 12  # the least distance that is tried, in radii of the head
+_LEAST_OVERLAP = 20
+
+
+@dataclass(frozen=True)
+class Head:
+    cameras: Sequence[Cameras]
+    cam_from_rig: Array
+    """(cameras, 3, 4)."""
+
+    @property
+    def centers(self) -> Array:
+        return -rotated(transposed(self.cam_from_rig[:, :, :3]), self.cam_from_rig[:, :, 3])
+
+    def seen(self, index: int, rays: Array, nearness: float) -> tuple[Array, Array]:
+        """For rays (..., 3) from the head's middle to points 1 / `nearness` away: one camera's pixels and weights."""
+        camera, centers = self.cameras[index], self.centers
+        local = (rays.reshape(-1, 3) - nearness * (centers[index] - centers.mean(axis=0))) @ self.cam_from_rig[
+            index, :, :3
+        ].T
+        size, pixels = camera.sizes[0], np.nan_to_num(camera.project(np.zeros(len(local), int), local)).clip(-1e4, 1e5)
+        weights = np.prod((1 - np.abs(2 * pixels / size - 1)).clip(0), axis=1)
+        if camera.models[0] == "fisheye" and size.min() > 2.6 * camera.focals[0]:  # a circle with black around it
+            weights *= (1 - lengths(pixels - camera.intrinsics[0, 2:4]) / (size.min() / 2)).clip(0)
+        inside = np.flatnonzero(weights)
+        # Rays from behind, or past the fold of the distortion, land in the picture too, but do not lead back.
+        back = camera.bearings(np.zeros(len(inside), int), pixels[inside])
+        weights[inside] *= np.sum(back * normalized(local[inside]), axis=1) > 0.9999
+        return (pixels - 0.5).astype(np.float32).reshape(*rays.shape[:-1], 2), weights.reshape(rays.shape[:-1])
+
+
+class _Overlaps:
+    """What two cameras both see, at a low resolution."""
+
+    def __init__(self, head: Head, nearness: float, rays: Array) -> None:
+        self._maps, weights = zip(*(head.seen(k, rays, nearness) for k in range(len(head.cameras))), strict=True)
+        seen = np.reshape(weights, (len(weights), -1)) > 0.01
+        shared = {(a, b): np.flatnonzero(seen[a] & seen[b]) for b in range(len(seen)) for a in range(b)}
+        self._shared = {pair: places for pair, places in shared.items() if len(places) >= _LEAST_OVERLAP}
+
+    def _samples(self, pictures: Sequence[Array]) -> list[Array]:
+        """For each overlap, (2, n, 3) colours."""
+        views = [
+            cv2.remap(*own, None, cv2.INTER_LINEAR).reshape(-1, 3) for own in zip(pictures, self._maps, strict=True)
+        ]
+        return [np.stack([views[k][places] for k in pair]).astype(np.float32) for pair, places in self._shared.items()]
+
+    def disagreement(self, pictures: Sequence[Array]) -> float:
+        ratios = [np.subtract(*np.log(own.sum(axis=2) + 30)) for own in self._samples(pictures)]
+        return float(np.mean([np.abs(own - np.median(own)).mean() for own in ratios] or [0]))
+
+    def gains(self, pictures: Sequence[Array]) -> Array:
+        """(cameras, 3) that make overlaps equally bright, and whose geometric mean is one (Brown and Lowe 2007)."""
+        problem = Problem()
+        gains = problem.variables(np.zeros((len(pictures), 3)))
+        problem.add(prior, gains, np.zeros(3), sigma=30.0)
+        if self._shared:
+            unclipped = [own * (own.max(axis=0) < 250) for own in self._samples(pictures)]
+            means, (first, second) = np.log([own.mean(axis=1) + 1 for own in unclipped]), np.array([*self._shared]).T
+            problem.add(between, gains[first], gains[second], means[:, 0] - means[:, 1])
+        return np.exp(problem.solve()[gains]).astype(np.float32)
+
+
+def best_nearness(head: Head, moments: Sequence[Sequence[Array]]) -> float:
+    """One over the distance at which the overlaps agree best, for the cameras' pictures at a few moments."""
+    if not (radius := lengths(head.centers - head.centers.mean(axis=0)).max()):
+        return 0.0
+    rays, candidates = rays_of(panorama_camera(_PREVIEW_WIDTH)), np.linspace(0, 1, 13) ** 2 / (_NEAREST * radius)
+    errors = parallel_map(lambda own: sum(map(_Overlaps(head, own, rays).disagreement, moments)), candidates.tolist())
+    return float(candidates[np.argmin(errors)])
+
+
+@kernel
+def _add_weighted(view: Array, weights: Array, gains: Array, left: int, total: Array) -> None:
+    for row in range(view.shape[0]):
+        line = total[row, left:]
+        for column in range(view.shape[1]):
+            for channel in range(3):
+                line[column, channel] += view[row, column, channel] * gains[channel] * weights[row, column]
+
+
+class Stitcher:
+    def __init__(self, head: Head, width: int, nearness: float) -> None:
+        self.width, panorama = width, panorama_camera(width)
+        self._overlaps = _Overlaps(head, nearness, rays_of(panorama_camera(_PREVIEW_WIDTH // 2)))
+
+        def plan(top: int) -> list[tuple[int, int, Array, Array]]:
+            """For a band of rows, each run of columns that a camera sees: the camera, its start, map and weights."""
+            intrinsics, size = panorama.intrinsics - top * np.eye(8)[3], [[width, min(_BAND, width // 2 - top)]]
+            rays = rays_of(Cameras(panorama.models, np.array(size), intrinsics))
+            maps, weights = zip(*(head.seen(k, rays, nearness) for k in range(len(head.cameras))), strict=True)
+            shares = np.array(weights) ** 4  # a narrow seam doubles less of what is at another distance
+            shares = (shares / shares.sum(axis=0).clip(1e-300)).astype(np.float32)
+            return [
+                (k, left, maps[k][:, left:right].copy(), share[:, left:right].copy())
+                for k, share in enumerate(shares)
+                for left, right in np.flatnonzero(np.diff(np.r_[0, share.max(axis=0) > 1e-3, 0])).reshape(-1, 2)
+            ]
+
+        self._bands = parallel_map(plan, range(0, width // 2, _BAND))
+
+    def __call__(self, pictures: Sequence[Array]) -> Array:
+        """uint8 RGB, from a uint8 RGB picture of each camera. What no camera sees is black."""
+        gains, panorama = self._overlaps.gains(pictures), np.empty((self.width // 2, self.width, 3), np.uint8)
+
+        def blend(band: int) -> None:
+            rows = panorama[band * _BAND : (band + 1) * _BAND]
+            total = np.zeros(rows.shape, np.float32)
+            for k, left, places, weights in self._bands[band]:
+                view = cv2.remap(pictures[k], places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+                _add_weighted(view, weights, gains[k], left, total)
+            cv2.convertScaleAbs(total, rows)
+
+        parallel_map(blend, range(len(self._bands)))
+        return panorama
