@@ -1,2 +1,66 @@
-def route() -> None:
-    raise NotImplementedError
+import json as json_text
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from resect.cli.console import _printable, showing_progress
+from resect.cli.options import Json, Seed, Threads
+
+
+def print_result(report: dict[str, Any], as_json: bool, *lines: str) -> None:
+    """Empty lines are left out, and damage to the input is added."""
+    damage = report["damage"] and f"{report['damage']}."
+    print(json_text.dumps(report) if as_json else "\n".join(_printable(line) for line in (*lines, damage) if line))
+
+
+def route(
+    source: Path,
+    path: Path,
+    out: Path,
+    /,
+    *,
+    video: Path | None = None,
+    map: Path | None = None,
+    no_browser: Annotated[bool, Parameter(show_default=False)] = False,
+    threads: Threads = None,
+    seed: Seed = 0,
+    json: Json = False,
+) -> None:
+    """Correct the drift of a trajectory or a video by a roughly drawn path, and put it on the map.
+
+    Args:
+        source: A trajectory in KITTI's or TUM's format, a reconstruction's folder, or a video.
+        path: The whole walk as GeoJSON, GPX or SVG; or the picture of a map, to draw it on in the browser.
+        out: A folder for trajectory.txt, matches.csv, route.png and report.json.
+        video: The video of a trajectory, whose revisits help to match the path's crossings.
+        map: The picture that an SVG path was drawn over.
+        no_browser: Only print the drawing page's address.
+    """
+    from resect.workflows.route import route
+
+    def announce(url: str) -> None:
+        print(f"Draw the path at {url}", file=sys.stderr)
+
+    with showing_progress():
+        report = route(
+            source,
+            path,
+            out,
+            video=video,
+            map=map,
+            browser=not no_browser,
+            announce=announce,
+            threads=threads,
+            seed=seed,
+        )
+    (first, last), unit = report["matched_rows"], "m" if report["origin"] else "px"
+    print_result(
+        report,
+        json,
+        f"Poses {first} to {last} of {report['poses']} follow the path to {report['miss']:.3g} {unit}, "
+        f"after a correction of {report['correction']:.3g} {unit} (RMS).",
+        "The path was drawn backwards." * report["backwards"],
+        f"Wrote {out}: {', '.join(report['files'])}, report.json.",
+    )
