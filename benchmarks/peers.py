@@ -32,6 +32,12 @@ def write_database(path, collection, matches, first_id=1):
             database.write_two_view_geometry(*(pair + first_id).tolist(), geometry)
 
 
+def poses_of(model):
+    """The names and world_from_cam poses of a COLMAP model."""
+    images = [image for image in model.images.values() if image.has_pose]
+    return [image.name for image in images], np.array([image.cam_from_world().inverse().matrix() for image in images])
+
+
 def global_mapper_poses(collection, matches, folder):
     """The names and world_from_cam poses of the largest model that COLMAP's global mapper finds."""
     write_database(folder / "matches.db", collection, matches)
@@ -41,5 +47,4 @@ def global_mapper_poses(collection, matches, folder):
         database.clear_two_view_geometries()
     pycolmap.geometric_verification(folder / "matches.db")
     models = pycolmap.global_mapping(folder / "matches.db", folder, folder).values()
-    images = max(([i for i in model.images.values() if i.has_pose] for model in models), key=len, default=[])
-    return [image.name for image in images], np.array([image.cam_from_world().inverse().matrix() for image in images])
+    return poses_of(max(models, key=lambda model: model.num_reg_images(), default=pycolmap.Reconstruction()))

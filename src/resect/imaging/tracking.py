@@ -9,7 +9,7 @@ from resect.runtime.arrays import Array, lengths
 
 LEAST_TRACKED = 12
 """With fewer corners in common, two frames count as unrelated."""
-_WINDOW, _LEVELS = (15, 15), 4
+_WINDOW, _LEVELS = (16, 16), 4
 _STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 0.02)
 _ROUND_TRIP_PX = 0.5
 _REFILL_BELOW, _CUT_BELOW = 0.85, 0.08  # shares of the corners there were

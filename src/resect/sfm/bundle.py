@@ -200,7 +200,7 @@ def adjust_readouts(
     readouts = problem.variables(np.zeros(len(model.collection.cameras)))
     problem.add(_readout_prior, readouts)
     unknowns = _state(problem, model, EVERYTHING, noise_px(model), anchors, shutter=(readouts, sweeps))
-    solution = solve_stage(problem, Options(15, tolerance=3e-4, damping=1e-7, linear_solver="cholesky"))
+    solution = solve_stage(problem, Options(20, tolerance=2e-5, damping=1e-10, linear_solver="cholesky"))
     return _solved(model, solution, unknowns), solution[readouts], np.sqrt(solution.covariance(readouts).ravel())
 
 

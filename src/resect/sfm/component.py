@@ -1,7 +1,7 @@
 """The model of one connected group of photos: which start to trust, and the way from there to the map."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from resect.sfm.view_graph import ViewGraph, estimate_view_graph
 
 _LEAST_POINTS = 40
 _RECALIBRATIONS = 2
+_PIECE = 16  # keyframes
 _LEAST_AGREEMENT, _FAR_FROM_TAG_M = 0.75, 3 * ASSUMED_NOISE_M
 
 
@@ -62,11 +63,27 @@ class Component:
     """How many of its stretches have their scale only from the speed of the camera; see `joining`."""
 
 
+def _recalibrated(model: Reconstruction) -> Collection:
+    """A long clip's camera is adjusted in loose pieces of the model.
+
+    In the whole, any change of the focal length bends a long chain, which takes a hundred small steps.
+    """
+    collection, cameras = model.collection, model.collection.cameras
+    filmed = np.bincount(collection.camera, collection.cues.clips >= 0) > _PIECE
+    if not filmed.any():
+        return collection
+    piece, middles = model.photo // _PIECE, (model.tracks.starts[:-1] + model.tracks.starts[1:]) // 2
+    pieces = model.where(piece == piece[middles][model.tracks.point])
+    found = adjust(pieces, EVERYTHING, noise_px(pieces), Options(20, tolerance=1e-4, damping=1e-8)).collection.cameras
+    intrinsics = np.where(filmed[:, None], found.intrinsics, cameras.intrinsics)
+    return replace(collection, cameras=replace(cameras, intrinsics=intrinsics))
+
+
 def _calibration_moved(before: Collection, after: Collection) -> bool:
-    """Whether rays have turned by so much that the pairs' poses are worth estimating again."""
+    """Whether rays have turned by so much that the pairs' poses are worth estimating again. Along a clip, errors add up."""
     sample = np.arange(0, len(before.features.photo), max(1, len(before.features.photo) // 2000))
     turned = np.linalg.norm(before.bearings(sample) - after.bearings(sample), axis=1)
-    return bool(np.quantile(turned, 0.75) > math.radians(3))
+    return bool(np.quantile(turned, 0.75) > math.radians(3 if (before.cues.clips < 0).all() else 0.2))
 
 
 def _view_graph(collection: Collection, matches: Matches, seed: int) -> ViewGraph:
@@ -77,9 +94,10 @@ def _view_graph(collection: Collection, matches: Matches, seed: int) -> ViewGrap
 def _attempt(collection: Collection, matches: Matches, graph: ViewGraph, start: Start, seed: int) -> Attempt:
     model = rough_model(collection, matches, graph, start == "discrete", seed)
     for _ in range(_RECALIBRATIONS):
-        if _calibration_moved(collection, model.collection):
-            collection = model.collection
-            model = rough_model(collection, matches, _view_graph(collection, matches, seed), start == "discrete", seed)
+        if not _calibration_moved(collection, better := _recalibrated(model)):
+            break
+        collection = better
+        model = rough_model(collection, matches, _view_graph(collection, matches, seed), start == "discrete", seed)
     with progress.stage("placement"):
         model, placement = place(model, None, seed)
         sample, seen = matches.of_pairs(np.arange(len(matches)), 16), model.observation_counts > 0

@@ -82,7 +82,9 @@ def without_rolling_shutter(model: Reconstruction, anchors: Anchors | None) -> R
         return model
     if not (sweeps := _with_drones_sweeps(model)).any():
         return model
-    shifts = _shifts(collection, sweeps, model.photo, collection.features.keypoints[model.tracks.features, :2])
+    # At the projections: shifts that depended on the keypoints would gain by shrinking their noise.
+    projected = collection.features.keypoints[model.tracks.features, :2] + np.nan_to_num(model.residuals_px, posinf=0)
+    shifts = _shifts(collection, sweeps, model.photo, projected)
     trial, readouts, deviations = adjust_readouts(model, shifts, anchors)
     trial = replace(trial, collection=_unrolled(trial.collection, sweeps, readouts[collection.camera]))
     deviations = deviations * anchor_weight(trial, noise_px(trial))
