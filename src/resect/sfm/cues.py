@@ -6,6 +6,9 @@ import numpy as np
 
 from resect.runtime.arrays import Array
 
+SAME_PASS = 10
+"""Keyframes of a clip that are further apart and still overlap may be a revisit."""
+
 
 @dataclass(frozen=True)
 class Cues:
@@ -48,6 +51,9 @@ class Cues:
 
     def __getitem__(self, photos: Array) -> "Cues":
         return Cues(*(getattr(self, field.name)[photos] for field in fields(self)))
+
+    def in_one_clip(self, pairs: Array) -> Array:
+        return (self.clips[pairs[:, 0]] >= 0) & (self.clips[pairs[:, 0]] == self.clips[pairs[:, 1]])
 
     @property
     def tagged(self) -> Array:

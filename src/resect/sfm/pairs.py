@@ -15,6 +15,7 @@ from resect.imaging.sift import PhotoFeatures
 from resect.runtime import progress
 from resect.runtime.arrays import Array
 from resect.runtime.threads import parallel_map
+from resect.sfm.cues import SAME_PASS
 from resect.sfm.data import Collection, Matches
 from resect.sfm.geotag_pairs import nearest_by_geotag
 from resect.sfm.graphs import largest_component
@@ -26,7 +27,7 @@ _SIMILAR = 6  # partners by appearance for every photo
 _SIMILAR_WHEN_CUT_OFF = 40  # for a photo that is poorly connected after those
 _SPREADING_ROUNDS, _PARTNERS_PER_ROUND = 3, 3
 _NEARBY = 4  # partners by geotag
-_STEPS, _SAME_PASS, _REVISITS = (2, 3), 10, 2  # all count keyframes
+_STEPS, _REVISITS = (2, 3), 2  # partners of a keyframe: so many ahead, and by appearance
 _THRESHOLD_PX = 4.0
 
 
@@ -63,7 +64,7 @@ def _alike(photo: int, similar: list[list[int]], clips: list[int]) -> list[int]:
     if clips[photo] < 0:
         return similar[photo][:_SIMILAR]
     following = [photo + step for step in _STEPS if clips[photo + step : photo + step + 1] == [clips[photo]]]
-    distant = [other for other in similar[photo] if clips[other] != clips[photo] or abs(other - photo) > _SAME_PASS]
+    distant = [other for other in similar[photo] if clips[other] != clips[photo] or abs(other - photo) > SAME_PASS]
     return following + distant[:_REVISITS]
 
 

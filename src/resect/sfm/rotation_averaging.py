@@ -21,6 +21,7 @@ from resect.symbolic.values import Vector
 
 _LOOPS_PER_PAIR = 12
 _DISCRETE_PAIRS_PER_PHOTO = 10
+_DRIFT, _LARGEST_DRIFT = 0.15, math.radians(60)  # a share of the angle turned, as a wrong focal length causes
 _STRIDE = 7919  # a prime
 _UNCHECKED = math.radians(10)  # the error assumed of a pair that lies in no loop
 
@@ -153,19 +154,29 @@ class RotationGraph:
 
     def refined(self, rotations: Array) -> Array:
         """On the best pairs of each photo until near the optimum, and then on all."""
-        for own, scale_deg in ((self._best(16), 5), (slice(None), 1)):
-            problem, pairs = Problem(), self.pairs[own]
-            unknown = problem.variables(rotations, Rotation3)
-            measured = self.relative[own], self.weights[own]
-            problem.add(
-                _relative_rotation_error,
-                unknown[pairs[:, 0]],
-                unknown[pairs[:, 1]],
-                *measured,
-                loss=Cauchy(math.radians(scale_deg)),
-            )
-            rotations = solve_stage(problem, Options(max_iterations=15, tolerance=3e-3, damping=1e-6))[unknown]
-        return rotations
+        return self._solved(self._solved(rotations, self._best(16), 5), slice(None), 1)
+
+    def closed(self, revisits: Array) -> Array:
+        """Along clips first, and then with each loop's drift spread over it. A tight loss would tear it somewhere.
+
+        `revisits` (pairs,) flags those that close a loop.
+        """
+        order = self.order[np.argsort(revisits[self.order], kind="stable")]
+        tree = order[spanning_forest(self.pairs[order], self.count)[1]]
+        rotations = _along_tree(self.pairs[tree], self.relative[tree], self.count)
+        turned = np.r_[0, np.cumsum(angles_between(rotations[1:], rotations[:-1]))]
+        drifts = np.minimum(_DRIFT * np.ptp(turned[self.pairs], axis=1), _LARGEST_DRIFT) * revisits
+        plausible = rotation_errors(rotations, self.pairs, self.relative) < math.radians(3) + drifts
+        rotations = self._solved(rotations, np.flatnonzero(plausible), 90)
+        spread = math.degrees(np.median(rotation_errors(rotations, self.pairs, self.relative)[plausible]))
+        return self._solved(rotations, slice(None), max(1, 8 * spread))
+
+    def _solved(self, rotations: Array, own: Array | slice, scale_deg: float) -> Array:
+        problem, pairs, loss = Problem(), self.pairs[own], Cauchy(math.radians(scale_deg))
+        unknown = problem.variables(rotations, Rotation3)
+        measured = self.relative[own], self.weights[own]
+        problem.add(_relative_rotation_error, unknown[pairs[:, 0]], unknown[pairs[:, 1]], *measured, loss=loss)
+        return solve_stage(problem, Options(max_iterations=15, tolerance=3e-3, damping=1e-6))[unknown]
 
     def _best(self, per_photo: int) -> Array:
         return np.union1d(self.tree, first_of_each(self.pairs, self.order, self.count, per_photo))

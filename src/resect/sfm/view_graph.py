@@ -105,8 +105,7 @@ def estimate_view_graph(collection: Collection, matches: Matches, seed: int) -> 
     planar = found & (flat.counts > _PLANAR_SHARE * general.counts)
     poses = np.where(found[:, None, None], general.models, np.eye(3, 4))
     chosen = np.flatnonzero(planar)
-    clips = collection.cues.clips[matches.pairs]
-    filmed = (clips[:, 0] >= 0) & (clips[:, 0] == clips[:, 1])
+    filmed = collection.cues.in_one_clip(matches.pairs)
     poses[chosen] = _resolve_planar(rays, starts, thresholds, general, flat.models, chosen, filmed)
     poses[:, :, 3] = normalized(poses[:, :, 3])
     depths = _depths.evaluate(Rows(poses, group_of_rows(starts)), rays, compiled=True)
