@@ -218,6 +218,20 @@ def test_a_drones_readout_time_is_found_only_if_it_has_one(readout):
     assert model.collection.cues.readouts == pytest.approx(readout, rel=0.25)
 
 
+def test_a_long_loop_closes_although_the_lens_is_not_as_the_model_says():
+    """A barrel that a pinhole cannot express makes the rotation and the scale drift all the way round."""
+    rng, way = np.random.default_rng(0), np.exp(2j * np.pi * np.arange(124) / 120)
+    centers = np.c_[40 * way.real, 40 * way.imag, np.full(len(way), 2.0)]
+    poses = looking_at(centers, centers + np.c_[-way.imag, way.real, rng.normal(0, 0.02, len(way))])
+    shoot = Shoot(cameras_of([540, 0, 320, 180, -0.06], size=(640, 360)), np.zeros(len(way), int), poses)
+    seen = Sightings.of(shoot, rng.uniform([-60, -60, 0], [60, 60, 6], (30_000, 3)), rng, noise_px=0.3, reach=16)
+    guessed = Cameras.centered("pinhole", shoot.cameras.sizes, np.array([480.0]))
+    collection = seen.collection.expecting(guessed, [True], "guess")
+    collection = replace(collection, cues=replace(collection.cues, clips=shoot.camera))
+    model = map_collection(collection, seen.matches(), choose_lenses=False).models[0]
+    assert len(model.names) == len(way) and pose_errors(model.poses, poses).positions.max() < 0.5
+
+
 def test_corners_follow_a_shift_across_a_panoramas_seam(frames):
     gray, tracker = np.hstack([frames[0][..., 1], frames[0][:, ::-1, 1]]), Tracker(wraps=True)
     first, *_, last = (tracker(np.roll(gray, 9 * k, axis=1)) for k in range(8))

@@ -80,10 +80,11 @@ def _recalibrated(model: Reconstruction) -> Collection:
 
 
 def _calibration_moved(before: Collection, after: Collection) -> bool:
-    """Whether rays have turned by so much that the pairs' poses are worth estimating again. Along a clip, errors add up."""
+    """Whether rays have turned by so much that the pairs' poses are worth estimating again."""
     sample = np.arange(0, len(before.features.photo), max(1, len(before.features.photo) // 2000))
     turned = np.linalg.norm(before.bearings(sample) - after.bearings(sample), axis=1)
-    return bool(np.quantile(turned, 0.75) > math.radians(3 if (before.cues.clips < 0).all() else 0.2))
+    limit_deg = 3 if (before.cues.clips < 0).all() else 0.2  # along a clip, errors add up
+    return bool(np.quantile(turned, 0.75) > math.radians(limit_deg))
 
 
 def _view_graph(collection: Collection, matches: Matches, seed: int) -> ViewGraph:

@@ -55,6 +55,9 @@ class Cues:
     def in_one_clip(self, pairs: Array) -> Array:
         return (self.clips[pairs[:, 0]] >= 0) & (self.clips[pairs[:, 0]] == self.clips[pairs[:, 1]])
 
+    def revisits(self, pairs: Array) -> Array:
+        return self.in_one_clip(pairs) & (np.ptp(pairs, axis=1) > SAME_PASS)
+
     @property
     def tagged(self) -> Array:
         return np.isfinite(self.geotags[:, 0])

@@ -77,6 +77,11 @@ class Rays:
         """(photos, 3), from nothing."""
         return self._refined(self._solve(np.zeros((self.photos + self.points, 3)), False, Huber(0.02), 5))
 
+    def closed_centers(self) -> Array:
+        """The same around a loop, whose drift of scale is spread over it. A tight loss would tear it somewhere."""
+        start = self._solve(np.zeros((self.photos + self.points, 3)), False, Huber(0.3), 3)
+        return self._solve(start, True, Huber(10 * _RAY_NOISE), 10)[: self.photos]
+
     def centers_from(self, ground: Array, geotags: Array, deviation: float) -> Array:
         """(photos, 3), from rough ground positions and with geotags (NaN: none) of the given noise, in their unit."""
         start, rough = np.zeros((self.photos + self.points, 3)), np.column_stack([ground, np.zeros(self.photos)])

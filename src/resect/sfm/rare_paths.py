@@ -7,7 +7,7 @@ import numpy as np
 from resect.geometry.model_names import ModelName
 from resect.optimize.levenberg_marquardt import Options
 from resect.sfm.averaging import average_rotations
-from resect.sfm.bundle import ROUGH, adjust
+from resect.sfm.bundle import ROUGH, adjust, adjust_readouts
 from resect.sfm.cues import Control
 from resect.sfm.data import Matches, Reconstruction
 from resect.sfm.discrete_positions import discrete_positions
@@ -30,6 +30,7 @@ def compile_rare_paths(model: Reconstruction) -> None:
     control = Control(tuple("01234567"), 100 * model.points[:8], np.arange(8) >= 2, *marks)
     cues = replace(model.collection.cues, geotags=100 * model.centers)
     model, placement = place(replace(model, collection=replace(model.collection, cues=cues, control=control)), None, 0)
+    adjust_readouts(model, np.zeros((len(model.photo), 2)), placement.anchors)
     names: list[ModelName] = ["opencv", "fisheye", "equirectangular"]
     for name in names:
         cameras = replace(model.collection.cameras, models=(name,) * len(model.collection.cameras))

@@ -127,9 +127,10 @@ def rough_model(
             raise NoModel(ONLY_TURNED, inside)
         directions = world_rays(collection, poses, tracks.features)[:, 3:6]
         rays = Rays(collection.features.photo[tracks.features], tracks.point, directions, count, len(tracks))
-        poses[:, :, 3] = (
-            discrete_centers(collection, graph, rotations, rays, seed).in_world if discrete else rays.centers()
-        )
+        if discrete:
+            poses[:, :, 3] = discrete_centers(collection, graph, rotations, rays, seed).in_world
+        else:
+            poses[:, :, 3] = rays.closed_centers() if collection.cues.revisits(graph.pairs).any() else rays.centers()
     with progress.stage("rough adjustment"):
         model = _adjusted(collection, poses, tracks, seed)
         if len(model.points) == 0:

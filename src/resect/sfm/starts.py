@@ -6,7 +6,6 @@ import numpy as np
 
 from resect.geometry.rotations import rotated, transposed
 from resect.runtime.arrays import Array, lengths
-from resect.sfm.cues import SAME_PASS
 from resect.sfm.data import Collection
 from resect.sfm.discrete_positions import discrete_positions
 from resect.sfm.geotag_pairs import ASSUMED_NOISE_M, suspicion
@@ -46,7 +45,7 @@ def start_rotations(collection: Collection, graph: ViewGraph, discrete: bool, se
         graph.pairs, graph.rotations, graph.strengths, len(collection), suspicion(graph, collection.cues.geotags)
     )
     if not discrete:
-        revisits = collection.cues.in_one_clip(graph.pairs) & (np.ptp(graph.pairs, axis=1) > SAME_PASS)
+        revisits = collection.cues.revisits(graph.pairs)
         return pairs.closed(revisits) if revisits.any() else pairs.refined(pairs.tree_start())
     ups, measured = ups_of_photos(collection, seed)
     return pairs.refined(pairs.discrete_start(ups, np.where(measured, 1.0, 0.1), _baselines(collection, graph)))

@@ -27,9 +27,10 @@ from resect.workflows.timed_geotags import TimedTrack
 _USUAL_RATE = 30.0
 
 
-def _require_two(count: int, paths: list[Path], unusable: dict[str, str]) -> None:
+def _require_two(count: int, paths: list[Path], unusable: dict[str, str], filmed: bool = False) -> None:
     if count < 2:
         found = "only one usable photo" if count else "no usable photos (JPEG, PNG, TIFF, WebP, BMP or PPM)"
+        found = "fewer than two usable frames" if filmed else found
         example = "".join(f" ({name}: {reason})" for name, reason in list(unusable.items())[:1])
         where = paths[0] if len(paths) == 1 else "the input"
         raise InputError(
@@ -127,7 +128,7 @@ def reconstruct(
         found = extract_photos(sources.stills) | (filming.extract() if filming else {})
         usable = {name: photo for name, photo in found.items() if not isinstance(photo, str)}
         unusable = sources.unusable | {name: reason for name, reason in found.items() if isinstance(reason, str)}
-        _require_two(len(usable), paths, unusable)
+        _require_two(len(usable), paths, unusable, filming is not None)
         collection, tags = collect(usable, model)
         if track:
             tags = track.tagging(tags, collection.cues.seconds)
