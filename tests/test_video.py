@@ -223,7 +223,7 @@ def test_a_long_loop_closes_although_the_lens_is_not_as_the_model_says():
     rng, way = np.random.default_rng(0), np.exp(2j * np.pi * np.arange(124) / 120)
     centers = np.c_[40 * way.real, 40 * way.imag, np.full(len(way), 2.0)]
     poses = looking_at(centers, centers + np.c_[-way.imag, way.real, rng.normal(0, 0.02, len(way))])
-    shoot = Shoot(cameras_of([540, 0, 320, 180, -0.06], size=(640, 360)), np.zeros(len(way), int), poses)
+    shoot = Shoot(cameras_of([540, 0, 320, 180, -0.12], size=(640, 360)), np.zeros(len(way), int), poses)
     seen = Sightings.of(shoot, rng.uniform([-60, -60, 0], [60, 60, 6], (30_000, 3)), rng, noise_px=0.3, reach=16)
     guessed = Cameras.centered("pinhole", shoot.cameras.sizes, np.array([480.0]))
     collection = seen.collection.expecting(guessed, [True], "guess")
