@@ -23,7 +23,7 @@ from resect.runtime.errors import InputError
 __all__ = ["VIDEO_SUFFIXES", "WRITTEN_SUFFIXES", "Frame", "Video", "write_video"]
 
 _ENCODERS = {
-    ".mp4": ("libx264", {"crf": "20", "preset": "veryfast"}),
+    ".mp4": ("libx264", {"crf": "20", "preset": "veryfast", "mbtree": "0"}),  # with it, no two runs give one file
     ".webm": ("libvpx-vp9", {"crf": "28", "b": "0", "deadline": "realtime", "cpu-used": "8", "row-mt": "1"}),
 }
 WRITTEN_SUFFIXES = tuple(_ENCODERS)
