@@ -42,6 +42,10 @@ def interpolation_problem(shape, plate, share=0.001, torn=False, weight=100.0, s
     rng, count = np.random.default_rng(seed), shape[0] * shape[1]
     weights = np.zeros(count)
     weights[rng.choice(count, round(share * count), replace=False)] = weight
-    matrix = (smoothness(shape, plate, torn) + sparse.diags_array(weights)).tocsr()
+    energy = smoothness(shape, plate, torn)
+    if torn:  # a piece without data would make the matrix singular
+        pieces = sparse.csgraph.connected_components(energy, directed=False)[1]
+        weights[np.unique(pieces, return_index=True)[1][np.bincount(pieces, weights) == 0]] = weight
+    matrix = (energy + sparse.diags_array(weights)).tocsr()
     matrix.indices, matrix.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
     return matrix, weights * rng.normal(size=count)

@@ -1,11 +1,17 @@
 """Writing a coloured point cloud or mesh as binary PLY."""
 
+import io
 from collections.abc import Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
 from resect.runtime.arrays import Array
+from resect.runtime.errors import InputError
+
+_BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
+_OLD_TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "float": "f4"}
 
 
 def write_ply(
@@ -40,3 +46,58 @@ def write_ply(
         header += [f"element face {len(faces)}", "property list uchar int vertex_indices"]
         body += faces.tobytes()
     path.write_bytes("\n".join([*header, "end_header\n"]).encode("ascii", "replace") + body)
+
+
+def _read_header(file: BinaryIO) -> list[list[str]]:
+    if file.readline(20).decode("utf-8-sig", "replace").strip() != "ply":
+        raise ValueError("its first line is not `ply`")
+    lines = []
+    while (line := file.readline(1 << 16)).strip() != b"end_header":
+        if not line:
+            raise ValueError("its header has no end")
+        lines.append(line.decode("utf-8", "replace").split() or [""])
+    return lines
+
+
+def _read_vertices(file: BinaryIO, header: list[list[str]], size: int) -> Array:
+    form = next((words[1] for words in header if words[0] == "format"), "")
+    if form not in _BYTE_ORDERS:
+        raise ValueError(f"its format is not one of {', '.join(_BYTE_ORDERS)}")
+    elements: dict[str, tuple[int, list[tuple[str, str]]]] = {}
+    for words in header:
+        if words[0] == "element" and "vertex" in elements:
+            break
+        if words[0] == "element":
+            elements[words[1]] = (int(words[2]), fields := [])
+        elif words[0] == "property" and elements:
+            if words[1] == "list":
+                raise ValueError("it has lists before or among its vertices")
+            fields.append((words[2].lower(), _BYTE_ORDERS[form] + np.dtype(_OLD_TYPES.get(words[1], words[1])).str[1:]))
+    count, fields = elements.pop("vertex", (0, []))
+    names = [name for name, _ in fields]
+    if count <= 0 or not set("xyz") <= set(names):
+        raise ValueError("it has no vertices with x, y and z")
+    if count > size:
+        raise ValueError("it is cut short")
+    if form == "ascii":
+        with io.TextIOWrapper(file, "ascii") as text:
+            lines = [line for line in text if line.strip()][sum(rows for rows, _ in elements.values()) :][:count]
+        if len(lines) < count:
+            raise ValueError("it is cut short")
+        return np.loadtxt(lines, usecols=[names.index(axis) for axis in "xyz"], ndmin=2)
+    file.seek(sum(rows * np.dtype(own).itemsize for rows, own in elements.values()), io.SEEK_CUR)
+    if size - file.tell() < count * np.dtype(fields).itemsize:
+        raise ValueError("it is cut short")
+    vertices = np.fromfile(file, fields, count)
+    return np.stack([vertices[axis] for axis in "xyz"], axis=1, dtype=float)
+
+
+def read_ply(path: Path) -> tuple[Array, list[str]]:
+    """The vertices (n, 3) of a cloud or a mesh, as text or binary, and the header's comments."""
+    try:
+        with path.open("rb") as file:
+            header = _read_header(file)
+            points = _read_vertices(file, header, path.stat().st_size)
+    except (ValueError, TypeError, IndexError) as error:
+        raise InputError(f"{path} cannot be read as PLY: {error}") from None
+    return points, [" ".join(words[1:]) for words in header if words[0] == "comment"]

@@ -47,6 +47,13 @@ def definite_steps(steps: Iterator[Step]) -> Iterator[Step]:
         yield step
 
 
+def _error_left(moves: list[float]) -> float:
+    """From how far each step moved x: the last fifth of the way, or less if the steps are shrinking fast."""
+    if 3 <= len(moves) < 10 and min(moves) > 0:
+        return moves[-1] * min(1, 3 * max(moves[-1] / moves[-2], moves[-2] / moves[-3]))
+    return sum(moves[-max(len(moves) // 5, 1) :])
+
+
 class Solver:
     """Conjugate gradients with a preconditioner that is set up once. Not for two threads at a time."""
 
@@ -85,8 +92,7 @@ class Solver:
         for step in definite_steps(descend(self._multiply, side, self._precondition)):
             x = step.x
             moves.append(max(step.change.max(), -step.change.min()))
-            # The last fifth of the way moved x by more than is left, at any steady rate of convergence.
-            left = sum(moves[-max(len(moves) // 5, 1) :])
+            left = _error_left(moves)
             if left <= tolerance * span:
                 whole = x if start is None else x + start
                 low, high = whole.min(), whole.max()
