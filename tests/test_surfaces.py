@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from grid_problems import smoothness
-from scipy import sparse
+from scipy import ndimage, sparse
 from scipy.interpolate import RBFInterpolator
 from scipy.sparse.linalg import spsolve
 from surfaces import BILATERAL, depth_error, diligent, direct_blend
@@ -163,7 +163,7 @@ def test_a_discontinuity_in_a_normal_map_is_found():
     found, smooth = (integrate_normals(normals, discontinuities=own) for own in (True, False))
     truth = -1.5 * (y - 49.5) * ramp
     assert np.std(found.depth - truth) < 0.5 * np.std(smooth.depth - truth)
-    assert found.discontinuities[60:, 29].all() and not found.discontinuities[:, :25].any()
+    assert found.discontinuities[60:, 28:31].any(axis=1).all() and not found.discontinuities[:, :25].any()
 
 
 def test_diligent_is_as_accurate_as_bilateral_integration(data):
@@ -185,3 +185,10 @@ def test_blending_equals_a_direct_solve(at, mixed):
 
 def test_blending_everything_keeps_the_targets_mean():
     np.testing.assert_allclose(blend(X, Y), X - X.mean() + Y.mean(), atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_speckled_mask_with_its_whiskers_and_islands_is_fitted(seed):
+    mask = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=GRID.shape), 1) > 0
+    found = interpolate(GRID, scattered(lambda x, y: 3 + 0 * x, 60, seed, 1e-6), mask=mask, smoothing=1.0)
+    np.testing.assert_allclose(found.heights, np.where(mask, 3, np.nan), atol=1e-2)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from resect.linear.conjugate_gradients import Operator
-from resect.linear.factors import DEPENDENCE_SHIFT, exact_inverse
+from resect.linear.factors import exact_inverse
 from resect.linear.relaxation import sweep
 from resect.runtime.arrays import Array, group_of_rows
 from resect.runtime.kernel import kernel
@@ -19,7 +19,7 @@ _STRONG = 0.1  # of the largest coupling in the row
 def v_cycle(matrix: Any, interpolation_of: Callable[[Any], Any], finest: bool = True) -> Operator:
     """Gauss–Seidel down and up, with Galerkin's coarse matrices. A level without an interpolation is solved exactly."""
     if (interpolation := interpolation_of(matrix)) is None:
-        return exact_inverse(matrix, 0 if finest else DEPENDENCE_SHIFT)
+        return exact_inverse(matrix, semidefinite=not finest)
     restriction = interpolation.T.tocsr()
     coarser = v_cycle(restriction @ (matrix @ interpolation), interpolation_of, finest=False)
 

@@ -12,19 +12,27 @@ from resect.linear.grid_matrix import GridMatrix, not_definite
 from resect.runtime.arrays import Array
 
 INDEFINITE = "it has a negative or zero eigenvalue"
-DEPENDENCE_SHIFT = 1e-12
-"""Coarse functions may be linearly dependent, which this share of the diagonal makes harmless."""
+_SHIFTS = (1e-12, 1e-9, 1e-6)
 
 
-def exact_inverse(matrix: Any, shift: float = 0.0) -> Operator:
-    """By SuperLU, with the diagonal raised by the share `shift`. Rows of zeros give zero."""
-    diagonal = matrix.diagonal()
-    shifted = sparse.csc_array(matrix + sparse.diags_array(shift * diagonal + (diagonal == 0)))
+def _definite_factor(matrix: Any) -> Any:
     try:
-        factor = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-    except RuntimeError:
-        raise not_definite(INDEFINITE) from None
-    if not (np.all(factor.U.diagonal() > 0) and np.array_equal(factor.perm_r, factor.perm_c)):
+        factor = splu(sparse.csc_array(matrix), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+    except RuntimeError:  # a pivot of zero
+        return None
+    return factor if np.all(factor.U.diagonal() > 0) and np.array_equal(factor.perm_r, factor.perm_c) else None
+
+
+def exact_inverse(matrix: Any, semidefinite: bool = False) -> Operator:
+    """By SuperLU. Rows of zeros give zero.
+
+    Coarse functions may be linearly dependent. Then the diagonal is raised by the least share that outweighs rounding.
+    """
+    diagonal = matrix.diagonal()
+    for shift in _SHIFTS if semidefinite else (0,):
+        if factor := _definite_factor(matrix + sparse.diags_array(shift * diagonal + (diagonal == 0))):
+            break
+    else:
         raise not_definite(INDEFINITE)
     return lambda right_side: factor.solve(right_side * (diagonal != 0))
 

@@ -1,10 +1,10 @@
 """Coarse functions that a tear runs through become one unknown for each piece.
 
 Every piece keeps the spline's own weights, so planes stay exact on both sides, and an island keeps its unknowns
-however small it is. The largest piece takes the node's place in the coarse grid; the others are numbered after it.
+however small it is. The stiffest piece takes the node's place in the coarse grid; the others are numbered after it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,10 @@ class Seams:
     links: Array
     """(2, n) the joined pairs that have an end among `unknowns`."""
 
+    @classmethod
+    def none(cls, count: int) -> "Seams":
+        return cls(np.empty(0, int), sparse.coo_array((count, count)), np.empty(0, int), np.empty((2, 0), int))
+
 
 @kernel
 def _find_cuts(start: int, stop: int, bands: Array, width: int, right: int, down: int, pull: Array, cut: Array) -> None:
@@ -50,13 +54,19 @@ def _find_cuts(start: int, stop: int, bands: Array, width: int, right: int, down
         )
 
 
-def _creases(matrix: GridMatrix) -> Array:
-    """(count,) nodes that are joined to both neighbours along an axis, while those two are not coupled."""
-    found = np.zeros(matrix.count, bool)
-    for (dy, dx), step in (((0, 1), 1), ((1, 0), matrix.shape[1])):
-        if (2 * dy, 2 * dx) in matrix.reach:
-            near, far = (matrix.bands[matrix.reach.index((k * dy, k * dx))] != 0 for k in (1, 2))
-            found |= near[: matrix.count] & (near & ~far)[step : step + matrix.count]
+def _hinges(matrix: GridMatrix) -> Array:
+    """(count,) the nodes at which a plate folds or twists freely.
+
+    Either their neighbours along an axis are not coupled to each other, or they have an edge that borders no cell.
+    """
+    count, width, found = matrix.count, matrix.shape[1], np.zeros(matrix.count, bool)
+    if not {(0, 2), (2, 0), (1, 1)} <= set(matrix.reach):
+        return found
+    cells = matrix.bands[matrix.reach.index((1, 1))] != 0
+    for (dy, dx), step, aside in (((0, 1), 1, width), ((1, 0), width, 1)):
+        near, far = (matrix.bands[matrix.reach.index((k * dy, k * dx))] != 0 for k in (1, 2))
+        bare = near[:-aside] & ~cells[:-aside] & ~cells[aside:]
+        found |= (near[:count] & (near & ~far)[step : step + count]) | bare[:count] | bare[step : step + count]
     return found
 
 
@@ -69,17 +79,17 @@ def find_seams(matrix: GridMatrix, freedom: Array) -> Seams:
     borders = sides[:, 0], sides[:, -1], sides[0], sides[-1]
     for bit, border in enumerate(borders):
         border &= 15 - (1 << bit)
-    creased = _creases(matrix)
-    nodes = np.flatnonzero(creased | (cuts != 0))
+    hinged = _hinges(matrix)
+    nodes = np.flatnonzero(hinged | (cuts != 0))
     nodes = nodes[freedom[nodes] > _HELD]
     for bit, border in enumerate(borders):
         border |= 1 << bit
     links = []
     for bit, step in enumerate((-1, 1, -width, width)):
         own = nodes[cuts[nodes] >> bit & 1 == 0]
-        own = own[(cuts[own + step] >> (bit ^ 1) & 1 == 0) & (creased[own] == creased[own + step])]
+        own = own[(cuts[own + step] >> (bit ^ 1) & 1 == 0) & (hinged[own] == hinged[own + step])]
         links.append([own, own + step])
-    return Seams(np.empty(0, int), sparse.coo_array((count, count)), nodes, np.concatenate(links, axis=1))
+    return replace(Seams.none(count), unknowns=nodes, links=np.concatenate(links, axis=1))
 
 
 def _positions(among: Array, wanted: Array) -> Array:
@@ -123,11 +133,14 @@ def split_at_seams(matrix: GridMatrix, seams: Seams, transfer: SplineTransfer, c
     parents = parents_of(members)
     child, suspected = group_of_rows(parents.indptr), _positions(suspects, parents.indices) >= 0
 
-    # Number the pieces of each suspect, heaviest first.
+    rows, weights = members[child], parents.data * scale[members[child]]
+
+    # The stiffest piece keeps the node: its entries are found by subtracting the others', and must survive that.
+    stiffness = weights**2 * np.append(matrix.diagonal(), seams.couplings.diagonal()[count:])[rows]
     labels = _pieces(parents, _links_among(members, seams, matrix.shape))[suspected]
     _, entry, piece = np.unique(labels, return_index=True, return_inverse=True)
     place = parents.indices[suspected][entry].astype(int)
-    order = np.lexsort((-np.bincount(piece, parents.data[suspected]), place))
+    order = np.lexsort((-np.bincount(piece, stiffness[suspected]), place))
     extras = order[1:][np.diff(place[order]) == 0]
     number, columns = place.copy(), parents.indices.astype(int)
     number[extras] = coarse.count + np.arange(len(extras))
@@ -140,7 +153,6 @@ def split_at_seams(matrix: GridMatrix, seams: Seams, transfer: SplineTransfer, c
     links = links[:, (_positions(torn, links) >= 0).any(axis=0)]
 
     # P = P₀ + Δ, so Pᵀ A P − P₀ᵀ S P₀ = P₀ᵀ A Δ + Δᵀ A P₀ + Δᵀ A Δ, which is Δᵀ A (P₀ + Δ / 2) plus its transpose.
-    rows, weights = members[child], parents.data * scale[members[child]]
     moved = columns != parents.indices
     added, removed = moved | (rows >= count), moved & (rows < count)
     at = np.append(rows[added], rows[removed]), np.append(columns[added], parents.indices[removed])

@@ -14,7 +14,7 @@ from resect.surface.grid import Grid
 _NUDGE = np.array([1.3e-6, 0.7e-6])  # cells; puts a node that lies on a line to one side of it
 _STITCH = 0.03  # little enough that the solver splits its coarse functions at a crease
 _NEAR = 0.02  # cells from a node at which a stitch has half of that
-_SLACK = 1e-9  # tension that holds slivers and free hinges, where a plate alone is undetermined
+_SLACK = 0.01  # tension, over the squared width, that holds slivers and hinges where a plate alone is undetermined
 
 
 def _segments(grid: Grid, lines: Sequence[Array]) -> Array:
@@ -124,7 +124,7 @@ class Continuity:
 
         `slack_regions` flags the regions whose data do not determine a plane. They get the least slope that fits.
         """
-        reach = [*square_reach(1), *[(0, 2), (2, 0)] * (tension < 1)]
+        reach = square_reach(1) + ([(0, 2), (2, 0)] if tension < 1 else [])
         matrix, aspect = GridMatrix(self.grid.shape, reach), self.grid.spacing[1] / self.grid.spacing[0]
         aspect = 1.0 if abs(aspect - 1) < 1e-9 else aspect  # whole coefficients sum to exactly zero
         if bending := 1 - tension:
@@ -132,7 +132,7 @@ class Continuity:
             matrix.add_squares([(0, 0, 1), (1, 0, -2), (2, 0, 1)], bending / aspect**2 * self._bending_weights(1))
             twist = [(0, 0, 1), (0, 1, -1), (1, 0, -1), (1, 1, 1)]
             matrix.add_squares(twist, 2 * bending * _whole_cells(*self._smooth))
-        least = 0 if all(edges.all() for edges in self._smooth) else _SLACK
+        least = 0 if all(edges.all() for edges in self._smooth) else _SLACK / max(self.grid.shape) ** 2
         by_region = np.maximum(slack_regions / np.maximum(np.bincount(self.regions), 1), max(tension, least))
         if by_region.any():
             pull = by_region[self.regions].reshape(self.grid.shape)

@@ -13,7 +13,7 @@ from resect.surface.grid import Grid, check_memory
 from resect.surface.measurements import Measurements
 from resect.surface.selection import Choice, cross_validated, find_outliers
 
-_SMOOTHING_RANGE = (1e-8, 1e10)
+_SMOOTHING_RANGE = (1e-6, 1e10)
 _CELLS_PER_POINT = 50
 
 
