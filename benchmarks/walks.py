@@ -1,6 +1,6 @@
 """Map correlation, revisits, stabilising and stitching, against a known truth.
 
-python benchmarks/walks.py [route] [corridor] [eight] [stabilize] [stitch] [--small]
+python benchmarks/walks.py [route] [refusal] [corridor] [eight] [stabilize] [stitch] [--small]
 """
 
 import csv
@@ -31,6 +31,7 @@ from resect.route.curves import Curve, leveled, likely_ups
 from resect.route.matching import LABELS_PER_NODE
 from resect.route.revisits import find_revisits
 from resect.route.tours import find_junctions
+from resect.runtime.errors import InputError
 from resect.synthetic import walks
 from resect.workflows.revisits import revisits
 from resect.workflows.stabilize import stabilize
@@ -86,6 +87,26 @@ def route():
             "worst share of the estimate's": f"{(after / before).max():.2f}",
             "s": f"{np.median(seconds):.2f}",
         }
+
+
+def refusal():
+    """Random walks of 1 km, with their own drawing after strong drift, and with another walk's."""
+
+    def refused(trajectory, path):
+        try:
+            correlate(trajectory, path)
+        except InputError:
+            return True
+        return False
+
+    for turns in (2, 4, 10, 30):
+        own = other = 0
+        for rng in map(np.random.default_rng, seeds := range(100, 101 if SMALL else 120)):
+            truths = [walks.random_walk(rng, turns=turns) for _ in range(2)]
+            paths = [walks.rough_drawing(rng, truth.centers[:, :2]) for truth in truths]
+            own += refused(walks.drifted(rng, truths[0], np.array([0, 0, 1.0])), paths[0])
+            other += refused(truths[0], paths[1])
+        yield {"turns": turns, "walks": len(seeds), "own path refused": own, "another's refused": other}
 
 
 def corridor_scores(folder, pairs):
@@ -237,6 +258,13 @@ def stitch():
 
 
 if __name__ == "__main__":
-    cases = {"route": route, "corridor": corridor, "eight": eight, "stabilize": stabilize_, "stitch": stitch}
+    cases = {
+        "route": route,
+        "refusal": refusal,
+        "corridor": corridor,
+        "eight": eight,
+        "stabilize": stabilize_,
+        "stitch": stitch,
+    }
     for name in [own for own in sys.argv[1:] if own != "--small"] or cases:
         print_table(list(cases[name]()))

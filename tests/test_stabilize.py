@@ -27,7 +27,7 @@ def head(tmp_path_factory):
     return rig, *walks.filmed(scene, panorama_camera(512), walk)
 
 
-@pytest.mark.parametrize(("kind", "width"), [("panorama", 1024), ("ordinary", 480), ("head", 640)])
+@pytest.mark.parametrize(("kind", "width"), [("panorama", 1024), ("ordinary", 480), ("head", 512)])
 def test_under_a_tenth_of_the_shake_remains_and_the_horizon_is_level(kind, width, tmp_path):
     before, after, tilt, _ = stabilized(kind, tmp_path, 20, width)
     assert after < 0.1 * before and tilt < 2

@@ -135,6 +135,18 @@ def test_an_edited_description_changes_the_page_and_names_stay_text(site, page):
     assert page.evaluate("document.querySelectorAll('audio')[1].volume") == 0.25
 
 
+def test_a_flat_tour_takes_a_junction_only_forwards(site, page):
+    (site / "edited.xml").write_text((site / "tour.xml").read_text().replace("equirectangular", "flat"))
+    tour(site / "edited.xml")
+    page.goto((site / "index.html").as_uri())
+    go_to(page, PASSES[0] - 0.6)
+    for _ in range(10):
+        page.keyboard.press("ArrowLeft")
+    page.click("#play")
+    page.wait_for_function(f"() => video.currentTime > {PASSES[1] + 0.3} && !video.paused", timeout=8000)
+    assert page.evaluate("view.getContext('2d').getImageData(9, 9, 1, 1).data[3]") == 0  # the video shows through
+
+
 def test_the_trajectory_of_another_video_is_refused(site, tmp_path):
     write_trajectory(walks.figure_of_eight(500), tmp_path / "long.txt")
     with pytest.raises(InputError, match="not of this video"):

@@ -13,7 +13,7 @@ import numpy as np
 from resect.geometry.cameras import Cameras
 from resect.geometry.rotations import rotated, transposed
 from resect.imaging.panoramas import panorama_camera, rays_of
-from resect.optimize import Problem, between, prior
+from resect.optimize import Problem, Scalar, prior, residual
 from resect.runtime.arrays import Array, lengths, normalized
 from resect.runtime.kernel import kernel
 from resect.runtime.threads import parallel_map
@@ -51,6 +51,12 @@ class Head:
         return (pixels - 0.5).astype(np.float32).reshape(*rays.shape[:-1], 2), weights.reshape(rays.shape[:-1])
 
 
+@residual
+def _gain_error(first: Scalar, second: Scalar, ratio: Scalar, weight: Scalar) -> Scalar:
+    """All in logarithms, for one colour."""
+    return (second - first - ratio) * weight
+
+
 class _Overlaps:
     """What two cameras both see, at a low resolution."""
 
@@ -74,13 +80,17 @@ class _Overlaps:
     def gains(self, pictures: Sequence[Array]) -> Array:
         """(cameras, 3) that make overlaps equally bright, and whose geometric mean is one (Brown and Lowe 2007)."""
         problem = Problem()
-        gains = problem.variables(np.zeros((len(pictures), 3)))
-        problem.add(prior, gains, np.zeros(3), sigma=30.0)
+        gains = problem.variables(np.zeros(3 * len(pictures)))
+        problem.add(prior, gains, 0.0, sigma=30.0)
         if self._shared:
-            unclipped = [own * (own.max(axis=0) < 250) for own in self._samples(pictures)]
-            means, (first, second) = np.log([own.mean(axis=1) + 1 for own in unclipped]), np.array([*self._shared]).T
-            problem.add(between, gains[first], gains[second], means[:, 0] - means[:, 1])
-        return np.exp(problem.solve()[gains]).astype(np.float32)
+            samples = self._samples(pictures)
+            unclipped = [np.where(own.max(axis=0) < 250, 1, 0.02) for own in samples]  # clipped values say little
+            sums = np.log([(own * kept).sum(axis=1) + 1 for own, kept in zip(samples, unclipped, strict=True)])
+            shares = np.ravel([kept.mean(axis=0) for kept in unclipped])
+            first, second = (3 * np.array([*self._shared]).T[..., None] + np.arange(3)).reshape(2, -1)
+            ratios = (sums[:, 0] - sums[:, 1]).ravel()
+            problem.add(_gain_error, gains[first], gains[second], ratios, np.sqrt(shares))
+        return np.exp(problem.solve()[gains]).astype(np.float32).reshape(-1, 3)
 
 
 def best_nearness(head: Head, moments: Sequence[Sequence[Array]]) -> float:

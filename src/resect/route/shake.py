@@ -20,7 +20,7 @@ from resect.sfm.upright import _vertical, leveling
 _POINTS, _EDGE_SIDE = 300, 700
 _CUT_BELOW = 0.3  # of the corners followed; across a cut, some find a look-alike
 _EDGES_EVERY, _FRAMES_PER_VERTICAL = 3, 15
-_STEP_SIGMA, _EDGE_SIGMA, _HELD_UPRIGHT_SIGMA = np.radians([0.03, 1.0, 60.0])
+_STEP_SIGMA, _EDGE_SIGMA, _HELD_UPRIGHT_SIGMA = np.radians([0.03, 1.0, 20.0])
 _TOP = np.array([0, -1.0, 0])
 
 
@@ -30,8 +30,8 @@ class Motion:
 
     world_from_rig: Array
     """(frames, 3, 3). The world's z is up."""
-    level: bool
-    """Whether edges showed the vertical. If not, it is the average top of the picture."""
+    level: Array
+    """(frames,) whether edges showed the vertical. Far from where they did, it is the average top of the picture."""
 
 
 @residual
@@ -58,7 +58,7 @@ def _edge_ends(gray: Array) -> Array:
     return ends[np.isfinite(ends[:, 0, 0])]
 
 
-def _leveled(steps: Array, edges: Array, frame: Array, seed: int) -> Motion:
+def _leveled(steps: Array, edges: Array, frame: Array, all_round: bool, seed: int) -> Motion:
     """From previous_from_next `steps`, and both ends' rays (n, 2, 3) of edges that are seen in each `frame`."""
     chain = np.empty((len(steps) + 1, 3, 3))
     chain[0] = np.eye(3)
@@ -71,6 +71,10 @@ def _leveled(steps: Array, edges: Array, frame: Array, seed: int) -> Motion:
     found, convincing = _vertical(*turned, window[frame], tops, 30, seed)
     ups = np.where(convincing[:, None], found, tops)
     vertical = convincing[window[frame]] & (np.abs(np.sum(turned[0] * ups[window[frame]], axis=1)) < 3 * _EDGE_SIGMA)
+    if not all_round:  # an unknown lens bends edges, which passes for roll unless the other side's cancel it
+        sides = [np.bincount(window[frame], vertical & (edges[:, 0, 0] * side > 0), len(ups)) for side in (-1, 1)]
+        convincing &= np.minimum(*sides) > 0.5 * np.maximum(*sides)
+        vertical &= convincing[window[frame]]
 
     guess, correction = np.empty_like(chain), leveling(ups[0])
     for k, up in enumerate(ups):
@@ -85,7 +89,7 @@ def _leveled(steps: Array, edges: Array, frame: Array, seed: int) -> Motion:
     if vertical.any():
         problem.add(_lean, turns[frame[vertical]], normals[vertical], sigma=_EDGE_SIGMA, loss=Cauchy(1.0))
     solution = problem.solve(Options(damping=1e-10, tolerance=1e-4, linear_solver="cholesky"))
-    return Motion(solution[turns], bool(convincing.mean() > 0.25))
+    return Motion(solution[turns], convincing[window])
 
 
 class ShakeMeter:
@@ -137,10 +141,10 @@ class ShakeMeter:
         cuts, shots = [k for k, step in enumerate(self._steps) if step is None], []
         for first, stop in zip(cuts, [*cuts[1:], len(self._steps)], strict=True):
             if stop - first == 1:
-                shots.append(Motion(leveling(_TOP)[None], False))
+                shots.append(Motion(leveling(_TOP)[None], np.zeros(1, bool)))
                 continue
             edges = self._edges[first:stop]
             frame = np.repeat(np.arange(len(edges)), [len(own) for own in edges])
             steps = np.array(self._steps[first + 1 : stop])
-            shots.append(_leveled(steps, np.concatenate(edges, dtype=float), frame, self._seed))
+            shots.append(_leveled(steps, np.concatenate(edges, dtype=float), frame, self._all_round, self._seed))
         return shots

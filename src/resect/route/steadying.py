@@ -50,25 +50,32 @@ def needed_zoom(rig_from_steady: Array, camera: Cameras) -> Array:
     return zooms
 
 
-def _unrolled(axes: Array) -> Array:
+def _unrolled(axes: Array, level: Array) -> Array:
     rolls = np.arctan2(axes[:, 2, 0], -axes[:, 2, 1])
     trust = (2 - np.abs(rolls) / _MOST_ROLL).clip(0, 1) * (3 - 3.5 * np.abs(axes[:, 2, 2])).clip(0, 1)
-    return axes @ turns_about_z(rolls * trust)
+    return axes @ turns_about_z(rolls * trust * level)
 
 
 def steady_view(motion: Motion, frames: float, camera: Cameras) -> Array:
     """Smoothed over so many frames, and with a level horizon; but never further off than MAX_ZOOM can hide."""
     actual, frames = motion.world_from_rig, min(frames, len(motion.world_from_rig))
+    level = (4 * gaussian_filter1d(motion.level * 1.0, 4 * frames) - 1).clip(0, 1)
+
+    def smooth_and_level(span: float) -> Array:
+        return _unrolled(nearest_rotations(_smoothed(actual, span)), level)
+
+    # The picture is cropped for the sake of shake and roll, and not of slow pans.
+    for_shake = needed_zoom(transposed(actual) @ smooth_and_level(frames / 4), camera).max() - 1
+    margin = min(1.5 * for_shake + 0.02, MAX_ZOOM - 1)
 
     def within_picture(steady: Array) -> Array:
         turns = vector_from_rotation.evaluate(transposed(actual) @ steady)
         for _ in range(4):
-            excess = (needed_zoom(rotation_from_vector.evaluate(turns), camera) - 1) / (MAX_ZOOM - 1)
+            excess = (needed_zoom(rotation_from_vector.evaluate(turns), camera) - 1) / margin
             turns /= excess.clip(1, 3)[:, None]
         return actual @ rotation_from_vector.evaluate(turns)
 
-    steady = nearest_rotations(_smoothed(actual, frames))
-    steady = _unrolled(steady) if motion.level else steady
+    steady = smooth_and_level(frames)
     for share in (0.5, 0.3, 0.2, 0.1):  # following a fast pan brings shake back, which is smoothed away again
         steady = nearest_rotations(_smoothed(within_picture(steady), share * frames))
     return transposed(actual) @ within_picture(steady)

@@ -100,10 +100,10 @@ def filmed(scene: Scene, camera: Cameras, trajectory: Trajectory) -> Iterator[Ar
 
 
 def six_camera_head(width: int = 384, radius: float = 0.04) -> Head:
-    """Five upright cameras of 80° by 100° in a ring, and one that looks up, each `radius` from the middle."""
+    """Five upright cameras of about 90° by 105° in a ring, and one that looks up, each `radius` from the middle."""
     turns = [[0, 2 * np.pi * k / 5, 0] for k in range(5)] + [[np.pi / 2, 0, 0]]
     cam_from_rig = transposed(rotation_from_vector.evaluate(np.array(turns)))
-    intrinsics = np.array([[0.56 * width, 0, 0.51 * width, 0.66 * width, -0.03, 0.002, 0, 0]])
+    intrinsics = np.array([[0.52 * width, 0, 0.51 * width, 0.66 * width, -0.03, 0.002, 0, 0]])
     camera = Cameras(("radial",), np.array([[width, width * 4 // 3]]), intrinsics)
     return Head([camera] * 6, pose_matrices(cam_from_rig, np.tile([0, 0, -radius], (6, 1))))
 

@@ -113,7 +113,7 @@ def stabilize(
         frames=len(turns),
         shots=len(shots),
         panoramic=camera.models[0] == "equirectangular",
-        leveled_by_edges=any(shot.level for shot in shots),
+        leveled_by_edges=bool(np.concatenate([shot.level for shot in shots]).mean() > 0.25),
         shake_deg=_shake_deg(shots),
         zoom=zoom,
         damage=recording.damage,
