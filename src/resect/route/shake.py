@@ -3,23 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from resect.fit.relative_pose import RELATIVE_POSE
 from resect.geometry.cameras import Cameras
 from resect.geometry.rotations import angles_between, nearest_rotations, rotated, transposed
-from resect.imaging.edges import straight_edges
 from resect.imaging.tracking import LEAST_TRACKED, Corners, Tracker
 from resect.optimize import Cauchy, Options, Problem, Rotation3, Scalar, Vector, Vector3, between, prior, residual
 from resect.route.moments import ROTATION
-from resect.runtime.arrays import Array, normalized
+from resect.runtime.arrays import Array, lengths, normalized
 from resect.runtime.threads import parallel_map
 from resect.sfm.upright import _vertical, leveling
 
-_POINTS, _EDGE_SIDE = 300, 700
+_POINTS, _EDGES, _SHORTEST_EDGE = 300, 150, 12
 _CUT_BELOW = 0.3  # of the corners followed; across a cut, some find a look-alike
-_EDGES_EVERY, _FRAMES_PER_VERTICAL = 3, 15
+_EDGES_EVERY, _FRAMES_PER_VERTICAL = 5, 20
 _STEP_SIGMA, _EDGE_SIGMA, _HELD_UPRIGHT_SIGMA = np.radians([0.03, 1.0, 20.0])
 _TOP = np.array([0, -1.0, 0])
 
@@ -45,17 +45,13 @@ def _tilt(world_from_rig: Rotation3) -> Vector:
     return world_from_rig.matrix[2] - Vector(*_TOP)
 
 
-def _edge_ends(gray: Array) -> Array:
-    """(n, 2, 2) pixels. A wide picture is searched in parts, since the detector would shrink it."""
-    if gray.shape[1] <= _EDGE_SIDE:
-        ends = straight_edges(gray)
-    else:  # a panorama, whose poles show no straight edge
-        top, side = len(gray) // 4, len(gray) // 2
-        lefts = range(0, gray.shape[1] - side + 1, side)
-        ends = np.concatenate(
-            [straight_edges(gray[top : top + side, x : x + side])[:60] + np.array([x, top]) for x in lefts]
-        )
-    return ends[np.isfinite(ends[:, 0, 0])]
+def _edge_ends(gray: Array, panoramic: bool) -> Array:
+    """(n, 2, 2) pixels of the longest line segments (von Gioi et al. 2010). A panorama's poles show none."""
+    top = len(gray) // 4 if panoramic else 0
+    found = cv2.createLineSegmentDetector(cv2.LSD_REFINE_NONE).detect(gray[top : len(gray) - top])[0]
+    ends = np.reshape([] if found is None else found, (-1, 2, 2)) + np.array([0.5, top + 0.5])
+    spans = lengths(ends[:, 0] - ends[:, 1])
+    return ends[np.argsort(-spans)[: min(_EDGES, np.sum(spans > _SHORTEST_EDGE))]]
 
 
 def _leveled(steps: Array, edges: Array, frame: Array, all_round: bool, seed: int) -> Motion:
@@ -131,7 +127,7 @@ class ShakeMeter:
             matches.append(np.hstack([before[here], after[there]]))
         edges = [np.empty((0, 3))]
         for k, gray in enumerate(grays if len(self._steps) % _EDGES_EVERY == 0 else ()):
-            edges.append(self._rays(k, _edge_ends(gray), gray))
+            edges.append(self._rays(k, _edge_ends(gray, self._cameras[k].models[0] == "equirectangular"), gray))
         pixel = self._cameras[0].sizes[0, 0] / grays[0].shape[1] / self._cameras[0].focals[0]
         self._steps.append(self._step(np.concatenate(matches), pixel))
         self._edges.append(np.concatenate(edges, dtype=np.float32).reshape(-1, 2, 3))
