@@ -4,13 +4,14 @@ A knot is (x, y, θ, log s): where one station of the walk lies on the map, and 
 surroundings there. A map says nothing of heights, so they only follow the scale.
 """
 
+import warnings
 from dataclasses import dataclass
 from typing import Annotated, TypeAlias
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from resect.optimize import Cauchy, Options, Problem, Scalar, Vector, Vector2, math, residual
+from resect.optimize import Cauchy, NotConverged, Options, Problem, Scalar, Vector, Vector2, math, residual
 from resect.route.curves import Curve, interpolated, radius_of
 from resect.route.matching import BLUR, LABELS_PER_NODE
 from resect.route.trajectory import Trajectory
@@ -103,7 +104,8 @@ class Bend:
         sigma = MAP_ERROR * radius / (share * _MAP_ERRORS_PER_RADIUS) ** 0.5
         matches = knots[nearest], offsets, drawing.points[used], headings, along
         problem.add(_map_error, *matches, sigma=sigma, loss=Cauchy(3 * MAP_ERROR * radius / sigma))
-        solution = problem.solve(Options(tolerance=1e-4, damping=1e-8))
+        with warnings.catch_warnings(action="ignore", category=NotConverged):  # the caller judges the fit itself
+            solution = problem.solve(Options(tolerance=1e-4, damping=1e-8))
 
         # The drift's variance is its sum of squares over the freedoms that the map determines (MacKay 1992).
         found, across = solution[knots], np.column_stack([-np.sin(headings), np.cos(headings)])
