@@ -30,7 +30,7 @@ def add_soundtrack(video: Path, source: Path) -> None:
     with av.open(str(source.resolve()), metadata_errors="replace") as heard:
         if not heard.streams.audio:
             return
-        options = {"movflags": "+faststart"}
+        options = {"movflags": "+faststart"} if video.suffix.lower() == ".mp4" else {}
         with (
             replacing(video) as new,
             av.open(str(video.resolve())) as seen,
