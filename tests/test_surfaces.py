@@ -192,3 +192,11 @@ def test_a_speckled_mask_with_its_whiskers_and_islands_is_fitted(seed):
     mask = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=GRID.shape), 1) > 0
     found = interpolate(GRID, scattered(lambda x, y: 3 + 0 * x, 60, seed, 1e-6), mask=mask, smoothing=1.0)
     np.testing.assert_allclose(found.heights, np.where(mask, 3, np.nan), atol=1e-2)
+
+
+def test_a_normal_pictures_background_is_no_surface():
+    picture = np.zeros((20, 30, 3), np.uint8)
+    picture[5:15, 5:25] = [204, 128, 230]  # 0.6 to the right, and 0.8 towards the viewer
+    depth = integrate_normals(picture).depth
+    np.testing.assert_array_equal(np.isnan(depth), ~picture.any(axis=2))
+    np.testing.assert_allclose(np.diff(depth[10, 5:25]), 0.75, atol=0.01)

@@ -65,6 +65,6 @@ def smoothed_aggregation(matrix: Any) -> Any:
     nodes = np.flatnonzero(groups != -1)
     at = nodes.astype(np.int32), np.maximum(groups, -2 - groups)[nodes].astype(np.int32)
     plain = sparse.csr_array((np.ones(len(nodes)), at), shape=(size, count))
-    kept += sparse.diags_array(np.bincount(row[~strong], matrix.data[~strong], size))  # keeps the row sums
+    kept += sparse.diags_array(np.bincount(row[~strong], matrix.data[~strong], size), dtype=float)  # keeps the row sums
     reach = np.maximum(abs(kept).sum(axis=1), diagonal)  # Gershgorin's bound
     return plain - sparse.diags_array(np.divide(1.5, reach, out=np.zeros(size), where=reach > 0)) @ (kept @ plain)

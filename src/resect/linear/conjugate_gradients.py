@@ -18,6 +18,11 @@ def block_jacobi(matrix: BlockMatrix) -> Operator:
     return lambda residual: np.einsum("nij,nj->ni", inverses, residual)
 
 
+def dot(first: Array, second: Array) -> float:
+    """Not BLAS's, whose idle threads spin against ours, and whose sum depends on their number."""
+    return np.einsum("i,i", first.ravel(), second.ravel())
+
+
 class Step(NamedTuple):
     """Its arrays are overwritten by the next step."""
 
@@ -33,10 +38,10 @@ def descend(multiply: Operator, right_side: Array, precondition: Operator, conju
     """The steps of conjugate gradients from zero, or of steepest descent, until the residual vanishes."""
     x, residual, change = np.zeros_like(right_side), right_side.copy(), np.empty_like(right_side)
     direction = np.array(precondition(residual))
-    alignment = np.vdot(residual, direction)
+    alignment = dot(residual, direction)
     while alignment > 0:
         product = multiply(direction)
-        curvature = np.vdot(direction, product)
+        curvature = dot(direction, product)
         if not curvature > 0:
             break
         length = alignment / curvature
@@ -44,7 +49,7 @@ def descend(multiply: Operator, right_side: Array, precondition: Operator, conju
         yield Step(x, change, length, alignment)
         residual -= np.multiply(length, product, out=change)
         preconditioned = precondition(residual)
-        previous, alignment = alignment, np.vdot(residual, preconditioned)
+        previous, alignment = alignment, dot(residual, preconditioned)
         direction *= conjugate * alignment / previous
         direction += preconditioned
     if alignment != 0:

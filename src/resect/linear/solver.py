@@ -7,7 +7,7 @@ import numpy as np
 
 from resect.linear.aggregation import smoothed_aggregation, v_cycle
 from resect.linear.checks import checked_matrix, checked_rows
-from resect.linear.conjugate_gradients import Operator, Step, descend
+from resect.linear.conjugate_gradients import Operator, Step, descend, dot
 from resect.linear.factors import INDEFINITE, exact_inverse
 from resect.linear.grid_cycle import Multilevel
 from resect.linear.grid_matrix import GridMatrix, not_definite
@@ -101,7 +101,7 @@ class Solver:
             if len(moves) >= max_iterations:
                 raise ResectError(f"conjugate gradients did not converge in {max_iterations} iterations")
         self.iterations = max(self.iterations, len(moves))
-        if x @ side < _SINGULAR * np.einsum("i,i,i", x, x, self._diagonal):
+        if dot(x, side) < _SINGULAR * np.einsum("i,i,i", x, x, self._diagonal):
             raise not_definite(INDEFINITE)
         if isinstance(self._matrix, GridMatrix):
             x *= self._diagonal > 0

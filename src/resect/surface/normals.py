@@ -93,6 +93,7 @@ def _checked(normals: Array, mask: Array | None) -> tuple[Array, Array]:
     check_memory(normals.shape[:2])
     if normals.dtype.kind == "u":
         normals = normals * (2 / np.iinfo(normals.dtype).max) - 1
+        normals[lengths(normals) > 1.5] = 0  # a black or white background
     sizes = lengths(normals)
     inside = np.isfinite(sizes) & (sizes > 0.05) & (True if mask is None else np.asarray(mask, bool))
     if not inside.any():
@@ -107,7 +108,7 @@ def integrate_normals(
 
     Args:
         normals: (height, width, 3) with x right, y up and z towards the viewer. Unsigned integers span −1 to 1.
-        mask: (height, width) true on the object. Normals that are NaN or zero are left out too.
+        mask: (height, width) true on the object. Normals that are NaN, zero, black or white are left out too.
         camera: The 3 × 3 intrinsic matrix, with the first pixel's centre at (0, 0). Without it, orthographic.
         discontinuities: If false, plain least squares.
     """
