@@ -66,7 +66,7 @@ def test_the_command_saves_keyframes_and_poses_every_frame(clip, frames, tmp_pat
     assert json.loads((tmp_path / "report.json").read_text())["models"][0]["cameras"][0]["readout_s"] is None
     resect.reconstruct(clip, tmp_path, frames=6)  # earlier results give way as a whole
     assert len(list((tmp_path / "images").iterdir())) == 6
-    assert sorted(path.name for path in tmp_path.iterdir() if path.name.startswith(".")) == []
+    assert sorted(path.name for path in tmp_path.glob(".*/*")) == ["work.db"]
 
 
 def test_the_result_does_not_depend_on_threads(clip):

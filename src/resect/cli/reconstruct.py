@@ -12,6 +12,9 @@ from resect.runtime.errors import InputError
 def reconstruct(
     *paths: Annotated[Path, Parameter(name="INPUT... OUT")],
     camera_model: ModelName | None = None,
+    camera: Path | None = None,
+    masks: Path | None = None,
+    pairs: Path | None = None,
     frames: int | None = None,
     ordered: Annotated[bool, Parameter(show_default=False)] = False,
     fps: float | None = None,
@@ -26,8 +29,11 @@ def reconstruct(
 
     Args:
         paths: Videos, and folders of photos or videos with their subfolders. Last, a new folder for the results, or
-            one that holds earlier results.
+            one that holds earlier results or an interrupted run, whose work is used again.
         camera_model: By default opencv, unless the photos show a fisheye or a panorama.
+        camera: A known calibration, which is held fixed: resect's JSON, COLMAP's cameras.txt, or OpenCV's YAML or XML.
+        masks: A folder of masks named after the photos, or one mask for all. Black parts are ignored.
+        pairs: A text file with two photos' names on each line. Only those pairs are matched.
         frames: How many keyframes to take from video. By default as many as its motion needs.
         ordered: A folder's photos are the frames of one clip, in the order of the numbers in their names.
         fps: The rate of such frames, 30 by default. Implies --ordered.
@@ -44,6 +50,9 @@ def reconstruct(
             inputs,
             out,
             camera_model=camera_model,
+            camera=camera,
+            masks=masks,
+            pairs=pairs,
             frames=frames,
             ordered=ordered,
             fps=fps,
@@ -53,4 +62,7 @@ def reconstruct(
             seed=seed,
             **vars(mapping),
         )
-    print_report(result.report, out, json)
+    if result.unchanged:
+        print_report(result.report, None, json, f"Nothing has changed: {out} already holds this result.")
+    else:
+        print_report(result.report, out, json)

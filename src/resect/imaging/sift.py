@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -17,7 +18,7 @@ _CONTRAST = 0.004 * 255
 _SMALLEST_OCTAVE = 24
 # A photo is enlarged, by at most two, towards the first size: fine features are the many and the accurate ones.
 # It is reduced to the second.
-_PREFERRED_PIXELS, _MAX_PIXELS = 4e6, 10e6
+_PREFERRED_PIXELS, WORKING_PIXELS = 4e6, 10e6
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,13 @@ class PhotoFeatures:
     """(n, 4) float32: x, y and σ in pixels, and the angle in radians."""
     descriptors: Array
     """(n, 128) uint8."""
+
+
+def allowed(mask: Array, places: Array) -> Array:
+    """(n,) a mask's values at places (n, 2) in the unit square."""
+    size = np.array(mask.shape[::-1])
+    columns, rows = np.clip((places * size).astype(int), 0, size - 1).T
+    return mask[rows, columns]
 
 
 class Sift:
@@ -41,9 +49,9 @@ class Sift:
         memory = self._local.memory[-self._local.memory.ctypes.data % 64 // 4 :]
         return [memory[starts[k] : starts[k + 1]].reshape(shape) for k, shape in enumerate(shapes)]
 
-    def __call__(self, gray: Array) -> PhotoFeatures:
-        """For a (height, width) uint8 photo."""
-        zoom = min(max(1.0, min(2.0, math.sqrt(_PREFERRED_PIXELS / gray.size))), math.sqrt(_MAX_PIXELS / gray.size))
+    def __call__(self, gray: Array, masks: Sequence[Array] = ()) -> PhotoFeatures:
+        """For a (height, width) uint8 photo, where all masks are true. They may have any resolution."""
+        zoom = min(max(1.0, min(2.0, math.sqrt(_PREFERRED_PIXELS / gray.size))), math.sqrt(WORKING_PIXELS / gray.size))
         height, width = (max(1, round(side * zoom)) for side in gray.shape)
         octaves = max(1, int(math.log2(min(height, width) / _SMALLEST_OCTAVE)) + 1)
         sizes = [(-(-height >> octave), -(-width >> octave)) for octave in range(octaves)]
@@ -63,6 +71,9 @@ class Sift:
             weights = blur_weights(BASE_SIGMA if pyramid else 0.5 * max(zoom, 1))
             found = np.empty((rows * columns // 16 + 1, 4), np.float32)
             extrema.append(found[: scan_octave(image, columns, *weights, _CONTRAST, buffer, found)])
+            for mask in masks:
+                places = (extrema[-1][:, :2] * 2 ** len(pyramid) + 0.5) / (width, height)
+                extrema[-1] = extrema[-1][allowed(mask, places)]
             pyramid.append(buffer[KEPT_FROM:-1].reshape(STEPS, rows, -1))
 
         # Contrast alone would spend the budget on the finest texture, which matches only between close views.

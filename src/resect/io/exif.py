@@ -92,16 +92,21 @@ def _seconds(text: Any, zone: Any) -> float:
         return math.nan
 
 
+def up_of(orientation: int) -> tuple[float, float, float]:
+    """In a camera that was held level."""
+    return _UP_BY_ORIENTATION.get(orientation, (0, -1, 0))
+
+
 def _up(tags: dict[int, Any], xmp: dict[str, str]) -> tuple[tuple[float, float, float], bool]:
     pitch, roll = (math.radians(_number(xmp.get(f"Gimbal{axis}Degree"))) for axis in ("Pitch", "Roll"))
     if abs(pitch) > 0 and abs(math.sin(roll)) < 0.2:  # some drones write zeros without measuring
         return (-math.sin(roll) * math.cos(pitch), -math.cos(roll) * math.cos(pitch), math.sin(pitch)), True
-    return _UP_BY_ORIENTATION.get(tags.get(Base.Orientation, 1), (0, -1, 0)), False
+    return up_of(tags.get(Base.Orientation, 1)), False
 
 
 def read_metadata(image: Any) -> Metadata:
     """Of an open Pillow image."""
-    exif, packet = image.getexif(), image.info.get("xmp", b"")
+    exif, packet = image.getexif(), image.info.get("xmp") or b""
     tags, gps = {**exif, **exif.get_ifd(IFD.Exif)}, exif.get_ifd(IFD.GPSInfo)
     # XMP writes a property either as an attribute or as an element.
     xmp = dict(

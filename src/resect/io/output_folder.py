@@ -35,16 +35,23 @@ def _written_earlier(folder: Path) -> dict[str, str] | None:
         return None
 
 
+def _move(moves: list[tuple[Path, Path]]) -> None:
+    """Each is taken off the list once it is done."""
+    while moves:
+        if moves[0][0].exists():
+            moves[0][0].replace(moves[0][1])
+        del moves[0]
+
+
 class OutputFolder:
     """Checks at once that `entries`, the names at its top that results may take, are free or hold earlier results."""
 
     def __init__(self, folder: Path, entries: Sequence[str], inputs: Sequence[Path]) -> None:
         self.folder, self._entries, self._inputs = folder, entries, [path.resolve() for path in inputs]
         self._check()
-        self.nearest = next(path for path in (folder, *folder.resolve().parents) if path.exists())
-        """The folder, or its nearest parent that exists: scratch files there can be moved into the results."""
+        nearest = next(path for path in (folder, *folder.resolve().parents) if path.exists())
         try:
-            tempfile.TemporaryFile(dir=self.nearest).close()
+            tempfile.TemporaryFile(dir=nearest).close()
         except OSError as error:
             raise InputError(f"{folder} cannot be written: {error.strerror}") from None
 
@@ -67,10 +74,18 @@ class OutputFolder:
                 f"{self.folder} holds {foreign[0]}, which resect did not write; give a new or empty folder"
             )
 
-    def write(self, write_entries: Callable[[Path], dict[str, Any]]) -> dict[str, Any]:
+    def holds(self, report: dict[str, Any]) -> bool:
+        """Whether that report and all its files are there. Those that are have been checked."""
+        try:
+            same = json.loads((self.folder / REPORT).read_bytes()) == report
+            return same and all((self.folder / name).is_file() for name in report["files"])
+        except (OSError, ValueError):
+            return False
+
+    def write(self, write_entries: Callable[[Path], dict[str, Any]], scratch_in: Path | None = None) -> dict[str, Any]:
         """`write_entries` fills an empty folder and returns the report, which is returned with its list of files."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".resect-", dir=self.folder) as scratch:
+        with tempfile.TemporaryDirectory(prefix=".resect-", dir=scratch_in or self.folder) as scratch:
             new, old = Path(scratch, "new"), Path(scratch, "old")
             new.mkdir()
             old.mkdir()
@@ -79,11 +94,11 @@ class OutputFolder:
             (new / REPORT).write_text(json.dumps(report, indent=2, allow_nan=False) + "\n")
             self._check()
             # In this order, whatever is in the folder at any moment is listed in the report that is there.
-            for source, target, names in (
-                (self.folder, old, self._entries),
-                (new, self.folder, [REPORT, *self._entries]),
-            ):
-                for name in names:
-                    if (source / name).exists():
-                        (source / name).replace(target / name)
+            moves = [(self.folder / name, old / name) for name in reversed(self._entries)]
+            moves += [(new / name, self.folder / name) for name in (REPORT, *self._entries)]
+            moves = [(source, target) for source, target in moves if source.exists()]
+            try:
+                _move(moves)
+            finally:  # Ctrl-C must not leave both the old and the new results in the scratch folder
+                _move(moves)
         return report

@@ -50,10 +50,11 @@ class ControlFile(Positions):
     mark_pixels: Array
 
 
-class _PhotoNames:
+class PhotoNames:
     """Finds a photo by its path, its file name or that without the ending, in any letter case."""
 
     def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
         self._exact = {name: photo for photo, name in enumerate(names)}
         self._loose: list[dict[str, list[int]]] = [{}, {}, {}]
         for photo, name in enumerate(names):
@@ -132,7 +133,7 @@ def read_geotags(path: Path, names: Sequence[str]) -> Geotags:
         raise InputError(
             f"{path} needs a header with image, latitude and longitude columns, or a first line like EPSG:4326"
         )
-    system, photos = given or ReferenceSystem.named("EPSG:4326"), _PhotoNames(names)
+    system, photos = given or ReferenceSystem.named("EPSG:4326"), PhotoNames(names)
     found: dict[int, tuple[Row, list[float]]] = {}
     for row in rows:
         if (photo := photos.find(row, columns["name"])) is not None:
@@ -156,7 +157,7 @@ def read_control(path: Path, names: Sequence[str]) -> ControlFile:
     odm = _odm_rows(read_rows(path), (0, 1))
     if not odm:
         raise InputError(f"{path} must start with a coordinate system, such as EPSG:32616 or WGS84 UTM 16N")
-    (system, rows), photos = odm, _PhotoNames(names)
+    (system, rows), photos = odm, PhotoNames(names)
     points: dict[str, tuple[Row, list[float]]] = {}
     unnamed: dict[str, str] = {}
     marks = set()

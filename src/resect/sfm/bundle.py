@@ -139,7 +139,8 @@ def _state(
     points = problem.variables(
         np.vstack([model.points, np.nan_to_num(anchors.control.points)]) if anchors else model.points
     )
-    intrinsics = problem.variables(cameras.intrinsics, held=~(cameras.variable & np.isin(range(8), free)))
+    varying = cameras.variable & np.isin(range(8), free) & ~collection.calibrated[:, None]
+    intrinsics = problem.variables(cameras.intrinsics, held=~varying)
 
     seen = collection.features.keypoints.take(model.tracks.features, axis=0)
     seen[:, 2] = 1 / noise

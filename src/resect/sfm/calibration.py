@@ -20,7 +20,10 @@ from resect.symbolic.values import Matrix, Matrix3, Vector
 
 GUESSED_FOCAL = 1.1  # in image widths
 _PAIRS_PER_PHOTO, _MATCHES_PER_PAIR = 8, 150
+_PERSPECTIVE = ("pinhole", "radial", "opencv")
 _MISFIT_SCALE = 0.01
+_ZOOM_GAP = 0.08  # as a logarithm
+_USUAL_FOCALS = (0.3, 3.0)  # in image widths
 _GOOD_FIT = 0.1  # as a cost for each match: within a third of the threshold
 _FISHEYE_FOCALS = np.geomspace(0.22, 0.7, 14)  # in image widths: 260° to 80° across
 _COMMON_CHANGES = np.log(2) * np.arange(-2, 2.1, 0.125)
@@ -55,16 +58,23 @@ def _misfits(first: Array, second: Array, fundamentals: Array) -> Array:
     return lengths(essential_misfit.evaluate(first, second, fundamentals).reshape(-1, 9))
 
 
+def _zoom_settings(camera: Array, changes: Array) -> Array:
+    """(photos,) labels from zero, equal for photos of one camera with no gap between their focal lengths."""
+    order, labels = np.lexsort((changes, camera)), np.zeros(len(camera), int)
+    labels[order[1:]] = np.cumsum((np.diff(camera[order]) != 0) | (np.diff(changes[order]) > _ZOOM_GAP))
+    return labels
+
+
 def _estimate_focals(collection: Collection, sample: Matches, seed: int) -> Collection:
     """Replace guessed focal lengths, and stated ones that the pairs clearly contradict.
 
-    Photos that only seemed to share a camera get one each.
+    Photos that only seemed to share a camera get one for each setting of the zoom, or else one each.
     """
     rays, thresholds = sample.rays(collection), thresholds_of_pairs(collection, sample.pairs, 1.5)
     general = FUNDAMENTAL.fit(rays, sample.starts, thresholds, samples=(5, 100), seed=seed)
     flat = fit_homographies(rays, sample.starts, thresholds, seed)
     telling = (general.counts >= 2 * MIN_MATCHES) & (flat.counts < 0.8 * general.counts)  # a plane leaves F open
-    perspective = np.isin(collection.cameras.models, ("pinhole", "radial", "opencv"))
+    perspective = np.isin(collection.cameras.models, _PERSPECTIVE)
     telling &= perspective[collection.camera[sample.pairs]].all(axis=1)
     pairs, fundamentals = sample.pairs[telling], general.models[telling]
     if len(pairs) == 0:
@@ -78,14 +88,45 @@ def _estimate_focals(collection: Collection, sample: Matches, seed: int) -> Coll
         collection.camera[pairs], count, fundamentals, np.full(count, _COMMON_CHANGES[np.argmin(costs)])
     )
 
-    divisible = count < len(collection) and (collection.cues.clips < 0).all()
+    divisible = count < len(collection) and (collection.cues.clips < 0).all() and not collection.calibrated.any()
     if divisible and np.median(after) > 2 * _MISFIT_SCALE and len(pairs) > 2 * len(collection):
         own_changes, own_after = _solve(pairs, len(collection), fundamentals, changes[collection.camera])
         if np.median(own_after) < np.median(after) / 3:
-            collection, changes = collection.regrouped(np.arange(len(collection))), own_changes
+            zooms = _zoom_settings(collection.camera, own_changes)
+            starts = np.bincount(zooms, own_changes) / np.bincount(zooms)
+            changes, zoom_after = _solve(zooms[pairs], len(starts), fundamentals, starts)
+            if np.median(zoom_after) > 2 * np.median(own_after):
+                zooms, changes = np.arange(len(collection)), own_changes
+            collection = collection.regrouped(zooms)
 
     changes = _confirmed(collection, sample.of_pairs(np.flatnonzero(telling), 60), changes, seed)
     return collection.expecting(_changed(collection, changes).cameras, changes != 0, "pairs")
+
+
+def _without_absurd_focals(collection: Collection, sample: Matches, seed: int) -> Collection:
+    """An extreme focal length is too far out for the search to correct, so it must stand up to a search from afresh."""
+    cameras, widths = collection.cameras, collection.cameras.sizes.max(axis=1)
+    extreme = (cameras.focals < _USUAL_FOCALS[0] * widths) | (cameras.focals > _USUAL_FOCALS[1] * widths)
+    extreme &= np.isin(collection.focal_sources, ("exif", "database")) & np.isin(cameras.models, _PERSPECTIVE)
+    if not extreme.any():
+        return collection
+    guessed = cameras.with_focals(np.where(extreme, GUESSED_FOCAL * widths, cameras.focals))
+    afresh = _estimate_focals(collection.expecting(guessed, extreme, "guess"), sample, seed)
+    found = np.bincount(collection.camera, afresh.focals) / np.bincount(collection.camera)
+    trial = replace(collection, cameras=cameras.with_focals(np.where(extreme, found, cameras.focals)))
+    few = sample.of_pairs(np.arange(len(sample)), 60)
+    wrong = extreme & (_camera_costs(trial, few, seed) < 0.5 * _camera_costs(collection, few, seed))
+    return collection.expecting(
+        cameras.with_focals(np.where(wrong, trial.cameras.focals, cameras.focals)), wrong, "pairs"
+    )
+
+
+def _camera_costs(collection: Collection, sample: Matches, seed: int) -> Array:
+    """(cameras,) summed over the pairs of each."""
+    costs = _pose_costs(
+        sample.rays(collection), sample.starts, thresholds_of_pairs(collection, sample.pairs, 1.5), seed
+    )
+    return np.bincount(collection.camera[sample.pairs].ravel(), np.repeat(costs, 2), len(collection.cameras))
 
 
 def _changed(collection: Collection, changes: Array) -> Collection:
@@ -97,16 +138,13 @@ def _confirmed(collection: Collection, sample: Matches, changes: Array, seed: in
     stated, cameras = np.array(collection.focal_sources) != "guess", collection.camera[sample.pairs].ravel()
     counts = np.bincount(cameras, minlength=len(changes))
     worth_trying = np.where(stated, (counts >= 6) & (np.abs(changes) > 0.15) & (np.abs(changes) < 1.5), counts > 0)
-    changes = np.clip(changes, -1.5, 2.5) * worth_trying
+    changes = np.clip(changes, -1.5, 2.5) * (worth_trying & ~collection.calibrated)
     if not changes.any():
         return changes
-
-    def costs(trial: Collection) -> Array:
-        of_pairs = _pose_costs(sample.rays(trial), sample.starts, thresholds_of_pairs(trial, sample.pairs, 1.5), seed)
-        return np.bincount(cameras, np.repeat(of_pairs, 2), len(changes))
-
     needed = np.where(stated, 0.5, 0.8 ** np.maximum(1, 2 * np.abs(changes)))
-    return changes * (costs(_changed(collection, changes)) < needed * costs(collection))
+    return changes * (
+        _camera_costs(_changed(collection, changes), sample, seed) < needed * _camera_costs(collection, sample, seed)
+    )
 
 
 def _pose_costs(rays: Array, starts: Array, thresholds: Array, seed: int) -> Array:
@@ -133,7 +171,7 @@ def _recognize_fisheyes(collection: Collection, sample: Matches, may_switch: boo
     models, intrinsics = list(cameras.models), cameras.intrinsics.copy()
     for camera in np.unique(of_pairs[of_pairs[:, 0] == of_pairs[:, 1], 0]).tolist():
         own = np.flatnonzero((of_pairs == camera).all(axis=1))
-        stated = collection.focal_sources[camera] in ("database", "panorama")
+        stated = collection.focal_sources[camera] in ("database", "panorama", "calibration")
         if stated or not (may_switch or models[camera] == "fisheye"):
             continue
         few = sample.of_pairs(own[:: -(-len(own) // 8)], 100)
@@ -150,10 +188,11 @@ def _recognize_fisheyes(collection: Collection, sample: Matches, may_switch: boo
 
 
 def calibrate(collection: Collection, matches: Matches, choose_lenses: bool, seed: int) -> Collection:
-    if len(matches) == 0:
+    if len(matches) == 0 or collection.calibrated.all():
         return collection
     strongest = first_of_each(
         matches.pairs, np.argsort(-matches.sizes, kind="stable"), len(collection), _PAIRS_PER_PHOTO
     )
     sample = matches.of_pairs(strongest, _MATCHES_PER_PAIR)
+    collection = _without_absurd_focals(collection, sample, seed)
     return _recognize_fisheyes(_estimate_focals(collection, sample, seed), sample, choose_lenses, seed)

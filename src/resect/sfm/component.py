@@ -17,6 +17,7 @@ from resect.sfm.placement import Placement, place
 from resect.sfm.rolling_shutter import without_rolling_shutter
 from resect.sfm.rough import ONLY_TURNED, TOO_FEW_POINTS, NoModel, rough_model
 from resect.sfm.start_names import Start
+from resect.sfm.turned_photos import with_turned_photos_shared
 from resect.sfm.view_graph import ViewGraph, estimate_view_graph
 
 _LEAST_POINTS = 40
@@ -157,4 +158,5 @@ def reconstruct_component(collection: Collection, matches: Matches, start: Start
     if len(model.points) < _LEAST_POINTS:
         raise NoModel(TOO_FEW_POINTS, attempt.model.observation_counts > 0)
     with progress.stage("placement"):
+        model = with_turned_photos_shared(model, placement.anchors)
         return Component(*place(model, placement.anchors, seed), attempt.start, why, vetoed)

@@ -29,6 +29,8 @@ class Cues:
     """(n,) by the camera's clock, or NaN."""
     clips: Array
     """(n,) the clip that a keyframe is from, or −1. A clip's keyframes are in order, and share one camera."""
+    bodies: Array
+    """(n,) equal for stills of one camera and zoom, be they landscape or portrait; −1 if that is not known."""
     sweeps: Array
     """(n, places, 2) as `Footage.sweeps`, and zero for a still. Without clips there are no places."""
     readouts: Array
@@ -45,6 +47,7 @@ class Cues:
             edges=np.empty((count, 0, 2, 2), np.float32),
             seconds=np.full(count, np.nan),
             clips=np.full(count, -1),
+            bodies=np.full(count, -1),
             sweeps=np.empty((count, 0, 2)),
             readouts=np.zeros(count),
         )

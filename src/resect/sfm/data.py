@@ -17,7 +17,7 @@ from resect.symbolic.function import Rows, Traced
 from resect.symbolic.scalar import where
 from resect.symbolic.values import Vector, Vector3
 
-FocalSource: TypeAlias = Literal["exif", "database", "pairs", "guess", "panorama"]
+FocalSource: TypeAlias = Literal["exif", "database", "pairs", "guess", "panorama", "calibration"]
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,11 @@ class Collection:
         """(photos,) pixels in a radian."""
         return self.cameras.focals[self.camera]
 
+    @property
+    def calibrated(self) -> Array:
+        """(cameras,) which have a known calibration, which nothing may change."""
+        return np.array(self.focal_sources) == "calibration"
+
     def bearings(self, features: Array) -> Array:
         """Unit rays (n, 3) of some features, each in its own camera."""
         pixels = self.features.keypoints.take(features, axis=0)[:, :2]
@@ -95,7 +100,7 @@ class Collection:
 
     def with_own_cameras(self, flags: Array) -> Collection:
         """The flagged stills no longer share their calibration."""
-        flags = flags & (self.cues.clips < 0)
+        flags = flags & (self.cues.clips < 0) & ~self.calibrated[self.camera]
         return self.regrouped(np.where(flags, len(self.cameras) + np.arange(len(self)), self.camera))
 
     def expecting(self, cameras: Cameras, changed: Array, source: FocalSource) -> Collection:

@@ -4,13 +4,14 @@ A photo is matched with a bounded number of others, so the work grows linearly w
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from resect.fit.fundamental import FUNDAMENTAL
 from resect.imaging.codebook import IndexedPhoto, index_photo, most_similar, train_codebook
 from resect.imaging.matching import match_photos
+from resect.imaging.overlays import on_overlay
 from resect.imaging.sift import PhotoFeatures
 from resect.runtime import progress
 from resect.runtime.arrays import Array
@@ -19,9 +20,11 @@ from resect.sfm.cues import SAME_PASS
 from resect.sfm.data import Collection, Matches
 from resect.sfm.geotag_pairs import nearest_by_geotag
 from resect.sfm.graphs import largest_component
-from resect.sfm.view_graph import MIN_MATCHES, thresholds_of_pairs
+from resect.sfm.view_graph import MIN_MATCHES, pixel_units, thresholds_of_pairs
 
 Pair = tuple[int, int]
+Recall = Callable[[Pair, Callable[[], Array]], Array]
+"""Gives a pair's matches from an earlier run, or else from the function that finds them."""
 
 _SIMILAR = 6  # partners by appearance for every photo
 _SIMILAR_WHEN_CUT_OFF = 40  # for a photo that is poorly connected after those
@@ -33,6 +36,10 @@ _THRESHOLD_PX = 4.0
 
 def _verified(collection: Collection, photos: Sequence[IndexedPhoto], pair: Pair, seed: int) -> Array:
     local = match_photos(photos[pair[0]], photos[pair[1]])
+    if len(local) >= MIN_MATCHES:
+        first, second = (photos[photo].features.keypoints for photo in pair)
+        sizes, unit = collection.cameras.sizes[collection.camera[list(pair)]], pixel_units(collection)[pair[0]]
+        local = local[~on_overlay(first[local[:, 0], :2], second[local[:, 1], :2], sizes, first, unit)]
     if len(local) < MIN_MATCHES:
         return local[:0]
     matches = Matches.joined([pair], [local], collection.features)
@@ -68,7 +75,14 @@ def _alike(photo: int, similar: list[list[int]], clips: list[int]) -> list[int]:
     return following + distant[:_REVISITS]
 
 
-def match_collection(collection: Collection, features: Sequence[PhotoFeatures], seed: int) -> Matches:
+def match_collection(
+    collection: Collection,
+    features: Sequence[PhotoFeatures],
+    seed: int,
+    listed: Iterable[Pair] | None = None,
+    recall: Recall = lambda _, find: find(),
+) -> Matches:
+    """With `listed`, those pairs are matched and no others."""
     count = len(features)
     with progress.stage("retrieval"):
         words = train_codebook(features, np.random.default_rng(seed % 2**32))
@@ -77,11 +91,11 @@ def match_collection(collection: Collection, features: Sequence[PhotoFeatures], 
     found: dict[Pair, Array] = {}
 
     def attempt(candidates: Iterable[Pair]) -> None:
-        pairs = sorted({(min(pair), max(pair)) for pair in candidates} - found.keys())
+        pairs = sorted({(min(pair), max(pair)) for pair in candidates if pair[0] != pair[1]} - found.keys())
         with progress.stage("matching", len(pairs)) as advance:
 
             def match(pair: Pair) -> Array:
-                matches = _verified(collection, photos, pair, seed)
+                matches = recall(pair, lambda: _verified(collection, photos, pair, seed))
                 advance()
                 return matches
 
@@ -90,6 +104,13 @@ def match_collection(collection: Collection, features: Sequence[PhotoFeatures], 
     def overlapping() -> list[Pair]:
         return [pair for pair, matches in found.items() if len(matches)]
 
+    def joined() -> Matches:
+        pairs = sorted(overlapping())
+        return Matches.joined(pairs, [found[pair] for pair in pairs], collection.features)
+
+    if listed is not None:
+        attempt(listed)
+        return joined()
     in_sequence = [(photo, photo + 1) for photo in range(count - 1)]
     nearby = nearest_by_geotag(collection.cues.geotags, _NEARBY)
     clips = collection.cues.clips.tolist()
@@ -101,5 +122,4 @@ def match_collection(collection: Collection, features: Sequence[PhotoFeatures], 
     attempt((photo, other) for photo in np.flatnonzero(cut_off).tolist() for other in similar[photo])
     for _ in range(_SPREADING_ROUNDS):
         attempt(_through_partners(found, count))
-    pairs = sorted(overlapping())
-    return Matches.joined(pairs, [found[pair] for pair in pairs], collection.features)
+    return joined()

@@ -85,6 +85,7 @@ def _with_odd_photos_recalibrated(model: Reconstruction, tracks: Tracks, seed: i
         model.observation_counts < 0.5 * offered * len(model.photo) / offered.sum()
     )
     odd &= (np.bincount(collection.camera)[collection.camera] > 1) & (collection.cues.clips < 0)
+    odd &= ~collection.calibrated[collection.camera]
     for _ in range(2):  # a second time without those that turn out ordinary
         if not odd.any():
             break

@@ -14,22 +14,23 @@ from PIL import Image
 from resect.geometry.cameras import Cameras
 from resect.geometry.model_names import ModelName
 from resect.imaging.keyframes import Odometer, choose_keyframes, natural_count
-from resect.imaging.sift import Sift
+from resect.imaging.sift import Sift, allowed
 from resect.imaging.tracking import Corners, Tracker, sharpness
 from resect.io.corner_log import CornerLog
 from resect.io.exif import NO_METADATA
 from resect.io.frame_folder import PictureFrame
-from resect.io.photos import is_panorama, read_photo
+from resect.io.kept_work import KeptWork, key_of
+from resect.io.photos import Photo, is_panorama, read_photo
 from resect.runtime import progress
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
 from resect.runtime.threads import parallel_map
 from resect.sfm.footage import Footage
-from resect.workflows.extraction import GUESSED_VIDEO_FOCAL, Extracted, describe_photo
-from resect.workflows.sources import Clip
+from resect.workflows.extraction import GUESSED_VIDEO_FOCAL, Extracted, describe_photo, recall_photo
+from resect.workflows.sources import Clip, ClipFrame
 
 _TRACKED_SIDE, _TRACKED_PANORAMA_SIDE = 800, 1280
-_BATCH = 16
+_BATCH, _FRAMES_KEPT_TOGETHER = 16, 256
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Tracked:
     is_panorama: bool
     steps: Array
     sharpness: Array
+    mask: Array | None
 
 
 def _is_round(clip: Clip) -> bool:
@@ -49,7 +51,9 @@ def _is_round(clip: Clip) -> bool:
     return bool(np.mean([is_panorama(frame.gray(1024)) for frame in islice(clip, 0, 50, 7)]) > 0.3)
 
 
-def track(clip: Clip, model: ModelName | None, scratch: IO[bytes], advance: Callable[[], None]) -> Tracked:
+def track(
+    clip: Clip, model: ModelName | None, mask: Array | None, scratch: IO[bytes], advance: Callable[[], None]
+) -> Tracked:
     size, wraps = np.array(clip.size), model == "equirectangular" if model else _is_round(clip)
     camera = Cameras.centered("equirectangular" if wraps else "pinhole", size[None], GUESSED_VIDEO_FOCAL * size.max())
     tracker, odometer, log, frames = Tracker(wraps=wraps), Odometer(camera), CornerLog(scratch), iter(clip)
@@ -66,6 +70,9 @@ def track(clip: Clip, model: ModelName | None, scratch: IO[bytes], advance: Call
     def follow() -> list[Array]:
         for gray in batch:
             corners = tracker(gray)
+            if mask is not None:
+                used = allowed(mask, corners.pixels / gray.shape[::-1])
+                corners = Corners(corners.ids[used], corners.pixels[used])
             log.append(corners := Corners(corners.ids, corners.pixels * (size / gray.shape[::-1])))
             steps.append(odometer(corners))
             advance()
@@ -75,7 +82,33 @@ def track(clip: Clip, model: ModelName | None, scratch: IO[bytes], advance: Call
     while batch:
         batch = parallel_map(lambda work: work(), [follow, decode])[1]
     footage = Footage(np.array(seconds), log, size, next(iter(clip)).turns, {})
-    return Tracked(clip, footage, wraps, np.array(steps), np.array(sharp))
+    return Tracked(clip, footage, wraps, np.array(steps), np.array(sharp), mask)
+
+
+def keep_tracks(tracked: Tracked, work: KeptWork, key: str) -> None:
+    footage = tracked.footage
+    for first in range(0, len(footage.corners), _FRAMES_KEPT_TOGETHER):
+        frames = map(footage.corners.__getitem__, range(first, len(footage.corners))[:_FRAMES_KEPT_TOGETHER])
+        work.put(key_of(key, first), [Corners(own.ids, own.pixels.astype(np.float32)) for own in frames])
+    work.put(
+        key,
+        (footage.seconds, footage.turns, tracked.is_panorama, tracked.steps, tracked.sharpness, tracked.clip.damage),
+    )
+
+
+def kept_tracks(clip: Clip, mask: Array | None, scratch: IO[bytes], work: KeptWork, key: str) -> Tracked | None:
+    if (kept := work.get(key)) is None:
+        return None
+    seconds, turns, wraps, steps, sharp, damage = kept
+    log = CornerLog(scratch)
+    for first in range(0, len(seconds), _FRAMES_KEPT_TOGETHER):
+        if (frames := work.get(key_of(key, first), [Corners])) is None:
+            scratch.seek(0)
+            return None
+        for corners in frames:
+            log.append(corners)
+    clip.damage = damage
+    return Tracked(clip, Footage(seconds, log, np.array(clip.size), turns, {}), wraps, steps, sharp, mask)
 
 
 def with_keyframes(clips: dict[str, Tracked], total: int | None, in_folders: bool) -> dict[str, Tracked]:
@@ -91,11 +124,21 @@ def with_keyframes(clips: dict[str, Tracked], total: int | None, in_folders: boo
     return chosen
 
 
-def extract_keyframes(tracked: Tracked, number: int, folder: Path | None) -> dict[str, Extracted | str]:
+def extract_keyframes(
+    tracked: Tracked, number: int, folder: Path | None, work: KeptWork, keys: dict[str, str]
+) -> dict[str, Extracted | str]:
     """Each keyframe of clip `number`, or why it is unusable. They are saved in the folder, if there is one."""
     footage, clip, sift, lock = tracked.footage, tracked.clip, Sift(), threading.Lock()
     names = {frame: name for name, frame in footage.keyframes.items()}
     frames = (frame for frame in clip if frame.number in names)
+
+    def describe(frame: ClipFrame, pixels: Array) -> Extracted | str:
+        metadata = replace(NO_METADATA, seconds=clip.started + frame.seconds)
+        if isinstance(frame, PictureFrame):
+            own = read_photo(frame.path)[1]
+            seconds = metadata.seconds if np.isnan(own.seconds) else own.seconds
+            metadata = replace(own, seconds=seconds, up=NO_METADATA.up, up_measured=False, orientation=1)
+        return describe_photo(Photo(pixels, metadata, (pixels.shape[1], pixels.shape[0])), tracked.mask, sift)
 
     def extract(_: int) -> tuple[str, Extracted | str]:
         with lock:
@@ -106,12 +149,7 @@ def extract_keyframes(tracked: Tracked, number: int, folder: Path | None) -> dic
         if folder:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             Image.fromarray(pixels).save(folder / name, quality=95)
-        metadata = replace(NO_METADATA, seconds=clip.started + frame.seconds)
-        if isinstance(frame, PictureFrame):
-            own = read_photo(frame.path)[1]
-            seconds = metadata.seconds if np.isnan(own.seconds) else own.seconds
-            metadata = replace(own, seconds=seconds, up=NO_METADATA.up, up_measured=False, orientation=1)
-        found = describe_photo(pixels, metadata, sift)
+        found = recall_photo(work, keys[name], lambda: describe(frame, pixels))
         advance()
         if isinstance(found, str):
             return name, found

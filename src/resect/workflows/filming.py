@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from resect.geometry.model_names import ModelName
+from resect.io.kept_work import KeptWork, key_of
+from resect.io.masks import read_mask
 from resect.io.trajectories import write_trajectory
 from resect.route.trajectory import Trajectory
 from resect.runtime import progress
@@ -18,9 +20,9 @@ from resect.runtime.threads import parallel_map
 from resect.sfm.joining import join_along_clips
 from resect.sfm.mapper import Mapping
 from resect.sfm.odometry import Odometry
-from resect.workflows.clips import extract_keyframes, track, with_keyframes
+from resect.workflows.clips import Tracked, extract_keyframes, keep_tracks, kept_tracks, track, with_keyframes
+from resect.workflows.contents import Contents
 from resect.workflows.extraction import Extracted
-from resect.workflows.sources import Sources
 
 _ONLY_TRACKED = "it shows no depth of its own, so its pose is only in the trajectory"
 
@@ -29,22 +31,41 @@ class Filming:
     """Tracks the clips at once. Keyframes are saved only if there is a `scratch` folder."""
 
     def __init__(
-        self, sources: Sources, model: ModelName | None, count: int | None, scratch: Path | None, cleanup: ExitStack
+        self,
+        contents: Contents,
+        model: ModelName | None,
+        count: int | None,
+        work: KeptWork,
+        scratch: Path | None,
+        cleanup: ExitStack,
     ) -> None:
-        self._stills, self._images, clips = sources.stills, scratch and scratch / "images", sources.clips
+        self._stills, self._images, clips = contents.stills, scratch and scratch / "images", contents.clips
         logs = {name: cleanup.enter_context(tempfile.TemporaryFile(dir=scratch)) for name in clips}  # noqa: SIM115
+
+        def follow(name: str) -> Tracked:
+            clip, key = clips[name], key_of("tracks", contents.keys[name], model)
+            mask = read_mask(contents.masks[name], clip.size) if name in contents.masks else None
+            if (tracked := kept_tracks(clip, mask, logs[name], work, key)) is None:
+                tracked = track(clip, model, mask, logs[name], advance)
+                if scratch:
+                    keep_tracks(tracked, work, key)
+            return tracked
+
         with progress.stage("tracking", sum(clip.count for clip in clips.values()) or None) as advance:
-            tracked = parallel_map(lambda name: track(clips[name], model, logs[name], advance), list(clips))
+            tracked = parallel_map(follow, list(clips))
         self.clips = with_keyframes(dict(zip(clips, tracked, strict=True)), count, len(clips) + len(self._stills) > 1)
+        self.keys = {
+            keyframe: key_of("keyframe", contents.keys[name], frame)
+            for name, own in self.clips.items()
+            for keyframe, frame in own.footage.keyframes.items()
+        }
+        """Of each keyframe's features, by its name."""
         self.trajectories: list[dict[str, Trajectory]] = []
         """For each model, of each clip that it has a part of."""
 
-    @property
-    def names(self) -> list[str]:
-        return [name for own in self.clips.values() for name in own.footage.keyframes]
-
-    def extract(self) -> dict[str, Extracted | str]:
-        found = [extract_keyframes(own, number, self._images) for number, own in enumerate(self.clips.values())]
+    def extract(self, work: KeptWork) -> dict[str, Extracted | str]:
+        clips = enumerate(self.clips.values())
+        found = [extract_keyframes(own, number, self._images, work, self.keys) for number, own in clips]
         return {name: photo for own in found for name, photo in own.items()}
 
     def follow(self, mapping: Mapping, seed: int) -> Mapping:

@@ -61,12 +61,11 @@ def map_database(
     """
     survey, start = Survey.of(geotags, ignore_geotags, gcp, check, crs), checked_start(start)
     job = Job(out, [Path(path) for path in (database, photos, *survey.files) if path is not None])
-    with using_threads(threads), progress.timing() as timings:
+    with job, using_threads(threads), progress.timing() as timings:
         with progress.stage("reading"):
             collection, matches, priors = read_colmap_database(Path(database))
             collection, frame = Georeference(survey, collection.names).attach(collection, priors)
         if photos is not None:
             collection = _colored(collection, Path(photos))
-        return job.finish(
-            map_collection(collection, matches, start=start, choose_lenses=False, seed=seed), {}, frame, timings
-        )
+        mapping = map_collection(collection, matches, start=start, choose_lenses=False, seed=seed)
+        return job.finish(mapping, {}, frame, timings, None if photos is None else Path(photos))

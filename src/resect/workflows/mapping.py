@@ -1,34 +1,39 @@
 """What `reconstruct` and `map_database` share: matches to models, and models to files."""
 
-import tempfile
+import os
+import shutil
 import time
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, fields
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
+from resect.geometry.cameras import Cameras
 from resect.geometry.map_frames import Origin
 from resect.io import survey_files
 from resect.io.colmap_model import write_colmap_model
+from resect.io.kept_work import KeptWork
 from resect.io.output_folder import OutputFolder
 from resect.io.ply import write_ply
+from resect.route.trajectory import Trajectory
 from resect.runtime import progress
 from resect.runtime.arrays import Array
-from resect.runtime.errors import ReconstructionError
+from resect.runtime.errors import InputError, ReconstructionError, ResectError
 from resect.sfm.bundle import standard_deviations
-from resect.sfm.data import Reconstruction
+from resect.sfm.cues import Control, Cues
+from resect.sfm.data import Collection, Features, Reconstruction, Tracks
 from resect.sfm.mapper import NO_OVERLAP, Mapping
 from resect.sfm.rare_paths import compile_rare_paths
 from resect.workflows import PathName
 from resect.workflows.report import describe
 
 if TYPE_CHECKING:
-    from resect.route.trajectory import Trajectory
     from resect.workflows.filming import Filming
 
 _ENTRIES = ("sparse", "points.ply", "trajectory.txt", "trajectories", *survey_files.NAMES)
+WORK = ".resect"
 
 
 @dataclass(frozen=True)
@@ -44,27 +49,68 @@ class Result(Reconstruction):
     center_deviations: Array
     """(photos,) standard deviations of position, in the model's unit."""
     point_deviations: Array
-    trajectories: "dict[str, Trajectory]"
+    trajectories: dict[str, Trajectory]
     """For each clip in this model, by its name: the pose of every frame that could be followed."""
+    unchanged: bool = False
+    """Whether the output folder already held this result, so that nothing was done."""
 
     @property
-    def trajectory(self) -> "Trajectory | None":
+    def trajectory(self) -> Trajectory | None:
         """The longest."""
         return max(self.trajectories.values(), key=len, default=None)
 
 
+_RESULT_TYPES = Result, Reconstruction, Collection, Cameras, Features, Cues, Control, Tracks, Origin, Trajectory
+
+
 class Job:
-    """Refuses an unfit output folder before any work is done."""
+    """Refuses an unfit output folder before any work is done. While it is entered, no other run can use the folder."""
 
     def __init__(self, out: PathName | None, inputs: Sequence[Path], saves_images: bool = False) -> None:
         self._start = time.perf_counter()
         self._output = None if out is None else OutputFolder(Path(out), _ENTRIES + ("images",) * saves_images, inputs)
-
-    def scratch(self, cleanup: ExitStack) -> Path | None:
+        self.work = KeptWork(None)
+        self.scratch: Path | None = None
         """A folder whose files can be moved into the results, if any are written."""
-        if self._output is None:
+        self.promising = False
+        """Whether the work is worth keeping even if the job is refused, as it is when only a survey file is wrong."""
+        self._made: list[Path] = []
+
+    def __enter__(self) -> Self:
+        if self._output:
+            folder = self._output.folder / WORK
+            if folder.is_symlink() or any(path.is_symlink() for path in folder.glob("*")):
+                raise InputError(f"{folder} is or holds a link, which resect did not make; remove it")
+            self._made = [path for path in (folder, *folder.parents) if not path.exists()]
+            folder.mkdir(parents=True, exist_ok=True)
+            self.work, self.scratch = KeptWork(folder / "work.db"), folder / "scratch"
+            shutil.rmtree(self.scratch, ignore_errors=True)  # a killed run's
+            self.scratch.mkdir()
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if self.scratch:
+            shutil.rmtree(self.scratch, ignore_errors=True)
+        self.work.close()
+        if self._made and isinstance(error, ResectError) and not self.promising:
+            with suppress(OSError):
+                (self._made[0] / "work.db").unlink()
+                for folder in self._made:
+                    folder.rmdir()
+
+    def earlier_result(self, key: str) -> Result | None:
+        """If the output folder still holds all of it."""
+        result = self.work.get(key, _RESULT_TYPES)
+        if self._output and isinstance(result, Result) and self._output.holds(result.report):
+            return replace(result, unchanged=True)
+        return None
+
+    def from_output(self, folder: Path | None) -> str | None:
+        """Relative, so that it survives moving both and tells little about the machine."""
+        if folder is None or self._output is None:
             return None
-        return Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix=".resect-", dir=self._output.nearest)))
+        folder, out = folder.resolve(), self._output.folder.resolve()
+        return Path(os.path.relpath(folder, out) if folder.anchor == out.anchor else folder).as_posix()
 
     def finish(
         self,
@@ -72,9 +118,12 @@ class Job:
         unusable: dict[str, str],
         frame: survey_files.MapFrame | None,
         timings: progress.Timings,
+        photo_folder: Path | None,
         filming: "Filming | None" = None,
     ) -> Result:
+        """`photo_folder` is the one that the photos' names start from, if there is one."""
         models = mapping.models
+        self.promising |= bool(models)
         if not models:
             reasons = Counter(reason for reason in mapping.left_out.values() if reason != NO_OVERLAP)
             if 3 * reasons.total() < len(mapping.left_out):
@@ -106,6 +155,7 @@ class Job:
                     mapping.components, [own[0] for own in deviations], unusable | mapping.left_out, frame
                 )
                 report["clips"] = filming.report() if filming else []
+                report["photo_folder"] = self.from_output(photo_folder)
                 if folder and filming:
                     filming.write(folder, [name for model in models for name in model.names])
                 if folder:
@@ -122,7 +172,7 @@ class Job:
             seconds = timings.seconds | {"total": time.perf_counter() - self._start}
             return report | {"seconds": {stage: round(value, 3) for stage, value in seconds.items()}}
 
-        report = self._output.write(write) if self._output else write(None)
+        report = self._output.write(write, self.scratch) if self._output else write(None)
         largest = {field.name: getattr(models[0], field.name) for field in fields(Reconstruction)}
         origin = frame.origin if frame and report["origin"] else None
         return Result(

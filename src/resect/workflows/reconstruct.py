@@ -9,27 +9,34 @@ import numpy as np
 
 from resect.geometry.cameras import checked_model
 from resect.geometry.model_names import ModelName
+from resect.io.camera_file import read_camera
 from resect.io.frame_folder import FrameFolder
+from resect.io.kept_work import content_key, key_of
+from resect.io.pair_list import read_pairs
+from resect.io.photos import reads_heic
 from resect.runtime import progress
 from resect.runtime.errors import InputError
 from resect.runtime.threads import using_threads
 from resect.sfm.mapper import map_collection
-from resect.sfm.pairs import match_collection
 from resect.sfm.start_names import Start, checked_start
 from resect.workflows import PathName
+from resect.workflows.contents import Contents
 from resect.workflows.extraction import collect, extract_photos, serial_opencv
 from resect.workflows.filming import Filming
 from resect.workflows.georeference import Georeference, Survey
+from resect.workflows.known_camera import with_known_camera
 from resect.workflows.mapping import Job, Result
+from resect.workflows.matching import match_with_kept_work
 from resect.workflows.sources import Sources
 from resect.workflows.timed_geotags import TimedTrack
 
 _USUAL_RATE = 30.0
+_QUICKLY_REDONE = 50  # photos: a job that is refused leaves no folder for the sake of so few
 
 
 def _require_two(count: int, paths: list[Path], unusable: dict[str, str], filmed: bool = False) -> None:
     if count < 2:
-        found = "only one usable photo" if count else "no usable photos (JPEG, PNG, TIFF, WebP, BMP or PPM)"
+        found = "only one usable photo" if count else "no usable photos (JPEG, HEIC, PNG, TIFF, WebP, BMP or PPM)"
         found = "fewer than two usable frames" if filmed else found
         example = "".join(f" ({name}: {reason})" for name, reason in list(unusable.items())[:1])
         where = paths[0] if len(paths) == 1 else "the input"
@@ -71,11 +78,22 @@ def _track(gpx: PathName | None, offset: float | None, survey: Survey, sources: 
     return track
 
 
+def _photo_folder(paths: list[Path]) -> Path | None:
+    """Where the names of the photos start from."""
+    if len(paths) == 1 and paths[0].is_dir():
+        return paths[0]
+    parents = {path.resolve().parent for path in paths}
+    return parents.pop() if len(parents) == 1 else None
+
+
 def reconstruct(
     photos: PathName | Sequence[PathName],
     out: PathName | None = None,
     *,
     camera_model: ModelName | None = None,
+    camera: PathName | None = None,
+    masks: PathName | None = None,
+    pairs: PathName | None = None,
     frames: int | None = None,
     ordered: bool = False,
     fps: float | None = None,
@@ -95,8 +113,11 @@ def reconstruct(
     Args:
         photos: A video, a folder of photos and videos with its subfolders, or several of these.
         out: A folder for sparse/0, points.ply and report.json; for video also images and trajectory.txt. Without
-            it nothing is written.
+            it nothing is written. Work is kept there, and a later run does only what is missing.
         camera_model: For every camera. By default "opencv", unless the photos show a fisheye or a panorama.
+        camera: A known calibration, which is held fixed: resect's JSON, COLMAP's cameras.txt, or OpenCV's YAML or XML.
+        masks: A folder of masks named after the photos, or one mask for all. Black parts are ignored.
+        pairs: A text file with two photos' names on each line. Only those pairs are matched.
         frames: How many keyframes to take from the clips, in all. By default as many as their motion needs.
         ordered: A folder's photos are the frames of one clip, in the order of the numbers in their names.
         fps: Their rate, 30 by default. It implies `ordered`.
@@ -116,24 +137,48 @@ def reconstruct(
     """
     paths = [Path(path) for path in ([photos] if isinstance(photos, str | PathLike) else photos)]
     model, start = camera_model and checked_model(camera_model), checked_start(start)
-    sources = Sources.find(paths, _frame_rate(ordered, fps), None if out is None else Path(out))
+    if camera is not None and model:
+        raise InputError("give --camera or --camera-model, not both: a calibration names its model")
+    known, mask_path = None if camera is None else read_camera(Path(camera)), None if masks is None else Path(masks)
+    sources = Sources.find(paths, _frame_rate(ordered, fps), None if out is None else Path(out), mask_path)
+    if pairs is not None and sources.clips:
+        raise InputError("--pairs is for photos; the keyframes of a clip are paired in their order")
     _check_sources(sources, paths, frames, out)
     survey = Survey.of(geotags, ignore_geotags, gcp, check, crs)
     track = _track(gpx, gpx_offset, survey, sources)
-    job = Job(out, [*paths, *survey.files, *([Path(gpx)] if gpx else [])], saves_images=bool(sources.clips))
-    with using_threads(threads), progress.timing() as timings, ExitStack() as cleanup:
+    listed = None if pairs is None else read_pairs(Path(pairs), list(sources.stills))
+    files = [None if path is None else Path(path) for path in (camera, pairs, gpx, geotags, gcp)]
+    job = Job(out, [*paths, *filter(None, [*files, mask_path])], saves_images=bool(sources.clips))
+    with job, using_threads(threads), progress.timing() as timings, ExitStack() as cleanup:
+        contents, folder = Contents.of(sources, mask_path), None if sources.clips else _photo_folder(paths)
+        options = model, frames, gpx_offset, start, ignore_geotags, survey.check, survey.crs, seed
+        tables = [content_key(path) if path and path.is_file() else path for path in files]
+        key = key_of("result", contents.keys, contents.unusable, reads_heic(), options, tables, job.from_output(folder))
+        if earlier := job.earlier_result(key):
+            return earlier
         cleanup.enter_context(serial_opencv())
-        filming = Filming(sources, model, frames, job.scratch(cleanup), cleanup) if sources.clips else None
-        georeference = Georeference(survey, [*sources.stills, *(filming.names if filming else ())])
-        found = extract_photos(sources.stills) | (filming.extract() if filming else {})
+        lens = known.models[0] if known else model
+        filming = Filming(contents, lens, frames, job.work, job.scratch, cleanup) if sources.clips else None
+        keys = contents.keys | (filming.keys if filming else {})
+        georeference = Georeference(survey, [*contents.stills, *(filming.keys if filming else ())])
+        found = extract_photos(contents, job.work) | (filming.extract(job.work) if filming else {})
         usable = {name: photo for name, photo in found.items() if not isinstance(photo, str)}
-        unusable = sources.unusable | {name: reason for name, reason in found.items() if isinstance(reason, str)}
+        unusable = contents.unusable | {name: reason for name, reason in found.items() if isinstance(reason, str)}
         _require_two(len(usable), paths, unusable, filming is not None)
+        job.promising = len(usable) > _QUICKLY_REDONE
         collection, tags = collect(usable, model)
+        collection = with_known_camera(collection, known) if known else collection
         if track:
             tags = track.tagging(tags, collection.cues.seconds)
         collection, frame = georeference.attach(collection, tags)
-        matches = match_collection(collection, [photo.features for photo in usable.values()], seed)
+        listed = listed and [(contents.copies.get(a, a), contents.copies.get(b, b)) for a, b in listed]
+        matches = match_with_kept_work(
+            collection, [own.features for own in usable.values()], keys, listed, job.work, seed
+        )
         del usable, found  # the descriptors are the largest thing in memory
         mapping = map_collection(collection, matches, start=start, choose_lenses=camera_model is None, seed=seed)
-        return job.finish(filming.follow(mapping, seed) if filming else mapping, unusable, frame, timings, filming)
+        mapping = filming.follow(mapping, seed) if filming else mapping
+        result = job.finish(mapping, unusable, frame, timings, folder, filming)
+        job.work.forget_unused()
+        job.work.put(key, result)
+        return result

@@ -10,6 +10,8 @@ from resect.io.photos import PHOTO_SUFFIXES, VIDEO_SUFFIXES, find_photos
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
 
+MAX_PHOTOS = 20_000
+
 
 class ClipFrame(Protocol):
     """See `io.video.Frame`."""
@@ -52,18 +54,22 @@ class Sources:
     unusable: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def find(cls, paths: Sequence[Path], rate: float | None, results: Path | None) -> "Sources":
-        """With a rate, each folder's photos are the frames of one clip. Keyframes in `results` are no input."""
+    def find(
+        cls, paths: Sequence[Path], rate: float | None, results: Path | None, masks: Path | None = None
+    ) -> "Sources":
+        """With a rate, each folder's photos are the frames of one clip. Masks and earlier keyframes are no input."""
         sources = cls()
         for path in paths:
             if path.is_dir():
-                sources._add_folder(path, f"{path.resolve().name}/" if len(paths) > 1 else "", rate, results)
+                sources._add_folder(path, f"{path.resolve().name}/" if len(paths) > 1 else "", rate, results, masks)
             elif not path.exists():
                 raise InputError(f"{path} is not a folder or a video; give the folder that holds the photos, or a clip")
             elif path.suffix.lower() in PHOTO_SUFFIXES:
                 sources._add(path.name, path)
             else:
                 sources._add(path.name, _video(path))
+        if len(sources.stills) > MAX_PHOTOS:
+            raise InputError(f"{len(sources.stills):,} photos are more than the {MAX_PHOTOS:,} that a job may have")
         return sources
 
     def _add(self, name: str, source: Path | Clip) -> None:
@@ -76,8 +82,15 @@ class Sources:
         else:
             self.clips[name] = source
 
-    def _add_folder(self, folder: Path, prefix: str, rate: float | None, results: Path | None) -> None:
+    def _add_folder(
+        self, folder: Path, prefix: str, rate: float | None, results: Path | None, masks: Path | None
+    ) -> None:
         names = find_photos(folder, PHOTO_SUFFIXES + VIDEO_SUFFIXES)
+        if masks and masks.resolve() == folder.resolve():
+            names = [name for name in names if not name.lower().rpartition(".")[0].endswith(("_mask", *PHOTO_SUFFIXES))]
+        elif masks and masks.resolve().is_relative_to(folder.resolve()):
+            inner = masks.resolve().relative_to(folder.resolve())
+            names = [name for name in names if not Path(name).is_relative_to(inner)]
         videos = [name for name in names if name.lower().endswith(VIDEO_SUFFIXES)]
         photos = sorted(set(names) - set(videos))
         # A phone saves a moment of video beside a still of the same name.
