@@ -55,13 +55,13 @@ def test_pixels_stay_in_stored_order(tmp_path, name, orientation):
     np.testing.assert_array_equal(read_photo(tmp_path / name)[0], pixels)
 
 
-def test_damaged_exif_loses_no_photo_and_heic_gets_a_reason(tmp_path):
+def test_damaged_exif_loses_no_photo_and_an_empty_file_gets_a_reason(tmp_path):
     Image.new("RGB", (6, 4)).save(tmp_path / "a.png", exif=b"Exif\0\0nonsense")
     assert read_photo(tmp_path / "a.png")[0].shape == (4, 6, 3)
     (tmp_path / "a.png").unlink()
     for name in ("b.HEIC", "c.heic"):
         (tmp_path / name).touch()
-    with pytest.raises(InputError, match=r"b\.HEIC: HEIC files are not read"):
+    with pytest.raises(InputError, match=r"b\.HEIC: it is not an image"):
         resect.reconstruct(tmp_path)
 
 

@@ -163,7 +163,7 @@ def reconstruct(
         georeference = Georeference(survey, [*contents.stills, *(filming.keys if filming else ())])
         found = extract_photos(contents, job.work) | (filming.extract(job.work) if filming else {})
         usable = {name: photo for name, photo in found.items() if not isinstance(photo, str)}
-        unusable = contents.unusable | {name: reason for name, reason in found.items() if isinstance(reason, str)}
+        unusable = {name: reason for name, reason in found.items() if isinstance(reason, str)} | contents.unusable
         _require_two(len(usable), paths, unusable, filming is not None)
         job.promising = len(usable) > _QUICKLY_REDONE
         collection, tags = collect(usable, model)
