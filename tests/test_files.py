@@ -96,6 +96,24 @@ def test_a_database_is_mapped_unchanged_and_keeps_its_numbering(database, tmp_pa
     np.testing.assert_allclose([point.xy for point in image.points2D], keypoints, atol=1e-4)
 
 
+def test_a_known_camera_replaces_those_of_a_database(database, tmp_path):
+    path, shoot, _ = database
+    (tmp_path / "cameras.txt").write_text("1 SIMPLE_RADIAL 800 600 700 400 300 -0.05")
+    with closing(sqlite3.connect(path := shutil.copy(path, tmp_path))) as connection, connection:
+        connection.execute("DELETE FROM images WHERE image_id % 2")
+    model = resect.map_database(path, camera=tmp_path / "cameras.txt")
+    assert model.intrinsics.tolist() == [shoot.cameras.intrinsics[0].tolist()] * 4
+
+
+@pytest.mark.parametrize("absolute", [False, True])
+def test_a_name_in_a_database_cannot_lead_out_of_the_photos(database, photos, tmp_path, absolute):
+    folder, outside = shutil.copytree(photos, tmp_path / "photos"), shutil.copy(photos / "0001.jpg", tmp_path)
+    with closing(sqlite3.connect(path := shutil.copy(database[0], tmp_path))) as connection, connection:
+        connection.execute("UPDATE images SET name = ? WHERE image_id = 41", [outside if absolute else "../0001.jpg"])
+    with pytest.raises(InputError, match="does not hold"):
+        resect.map_database(path, photos=folder)
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [

@@ -178,13 +178,23 @@ def zoomed(picture, zoom):
         (lambda k, picture: (picture.resize((600, 450)) if k % 2 else picture, 31), [720, 540] * 4),
         (lambda k, picture: (zoomed(picture, 1.3) if k in (2, 5) else picture, 31), [720, 720, 936] * 2 + [720] * 2),
         (lambda k, picture: (zoomed(picture, 1.4) if k > 3 else picture, 31), [720] * 4 + [1008] * 4),
+        (lambda k, picture: (zoomed(picture, 1.03) if k > 3 else picture, 31), [720] * 4 + [741.6] * 4),
     ],
-    ids=["absurd", "far too long", "far too short", "cropped", "resized", "zoomed twice", "zoomed halfway"],
+    ids=[
+        "absurd",
+        "far too long",
+        "far too short",
+        "cropped",
+        "resized",
+        "zoomed twice",
+        "zoomed halfway",
+        "zoomed slightly",
+    ],
 )
 def test_exif_that_lies(photos, shoot, tmp_path, change, focals):
     model = resect.reconstruct(altered(photos, tmp_path, change))
-    assert model.intrinsics[:, 0] == pytest.approx(focals, rel=0.01)
-    assert errors_of(model, shoot).positions.max() < 0.03
+    assert model.intrinsics[:, 0] == pytest.approx(focals, rel=0.005)
+    assert errors_of(model, shoot).positions.max() < 0.01
 
 
 def test_a_known_camera_is_held_scaled_or_refused(photos, shoot, tmp_path):

@@ -10,7 +10,7 @@ import numpy as np
 import pycolmap
 import pytest
 from helpers import cameras_of
-from PIL import Image
+from PIL import Image, ImageDraw
 
 import resect
 from resect.geometry.cameras import Cameras
@@ -18,6 +18,7 @@ from resect.geometry.map_frames import Origin
 from resect.geometry.rotations import pose_matrices
 from resect.imaging.keyframes import choose_keyframes
 from resect.imaging.tracking import Tracker
+from resect.io.camera_file import write_camera
 from resect.io.trajectories import read_trajectory
 from resect.io.video import write_video
 from resect.sfm.mapper import map_collection
@@ -26,6 +27,7 @@ from resect.synthetic.matches import Sightings
 from resect.synthetic.rendering import Scene
 from resect.synthetic.scoring import pose_errors
 from resect.synthetic.shoots import Shoot, looking_at, survey
+from resect.workflows import extraction, filming, reconstruct
 
 CAMERA = cameras_of([290, 0, 160, 120], size=(320, 240))
 ARC = Film(CAMERA, circling(12), np.arange(40) / 15)
@@ -118,6 +120,40 @@ def test_equirectangular_video_is_recognised(scene, tmp_path):
     assert model.collection.cameras.models == ("equirectangular",)
     found = errors(model.trajectory, stroll)
     assert len(found.positions) == 40 and found.positions.max() < 0.05 and found.rotations_deg.max() < 0.5
+
+
+def test_an_interrupted_clip_is_not_tracked_or_described_again(clip, tmp_path, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    whole = resect.reconstruct(clip, tmp_path / "whole", frames=8)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(reconstruct, "map_collection", interrupt)
+        resect.reconstruct(clip, tmp_path / "out", frames=8)
+    monkeypatch.setattr(filming, "track", None)
+    monkeypatch.setattr(extraction.Sift, "__call__", None)
+    assert resect.reconstruct(clip, tmp_path / "out", frames=8).report["files"] | {"report.html": 0} == whole.report[
+        "files"
+    ] | {"report.html": 0}
+    again = resect.reconstruct(clip, tmp_path / "out", frames=8)
+    assert again.unchanged and np.array_equal(again.trajectory.centers, whole.trajectory.centers)
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_a_clip_with_a_timestamp_and_a_known_camera(frames, tmp_path, masked):
+    pictures, mask = [Image.fromarray(frame) for frame in frames], Image.new("L", (320, 240), 255)
+    for number, picture in enumerate(pictures):
+        text = f"DASHCAM 7 2024-05-17 14:02:{number // 4:02d}"
+        ImageDraw.Draw(picture).text((10, 212), text, "white", font_size=18, stroke_width=1, stroke_fill="black")
+    write_video(map(np.asarray, pictures), tmp_path / "clip.mp4", 15)
+    write_camera(tmp_path / "camera.json", CAMERA, np.zeros(8), 0)
+    mask.paste(0, (0, 200, 320, 240))
+    mask.save(tmp_path / "mask.png")
+    masks = tmp_path / "mask.png" if masked else None
+    model = resect.reconstruct(tmp_path / "clip.mp4", camera=tmp_path / "camera.json", masks=masks, frames=9)
+    assert (model.intrinsics == CAMERA.intrinsics).all()
+    assert (model.collection.features.keypoints[:, 1].max() < 200) == masked
+    assert len(model.trajectory) == 40 and errors(model.trajectory, ARC.motion).positions.max() < 0.05
 
 
 def test_a_pan_or_a_tripod_is_refused_with_the_reason(scene, frames, tmp_path):

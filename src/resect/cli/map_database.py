@@ -10,6 +10,7 @@ def map_database(
     /,
     *,
     photos: Path | None = None,
+    camera: Path | None = None,
     mapping: MappingOptions = DEFAULT_MAPPING,
     threads: Threads = None,
     seed: Seed = 0,
@@ -21,9 +22,10 @@ def map_database(
         database: With keypoints and verified matches. It is only read.
         out: A new folder for the results, or one that holds earlier results.
         photos: The folder that the database's image names refer to, for the points' colours.
+        camera: A known calibration, which takes the place of the database's and is held fixed.
     """
     from resect.workflows.map_database import map_database
 
     with showing_progress():
-        result = map_database(database, out, photos=photos, threads=threads, seed=seed, **vars(mapping))
+        result = map_database(database, out, photos=photos, camera=camera, threads=threads, seed=seed, **vars(mapping))
     print_report(result.report, out, json)

@@ -58,10 +58,10 @@ def _misfits(first: Array, second: Array, fundamentals: Array) -> Array:
     return lengths(essential_misfit.evaluate(first, second, fundamentals).reshape(-1, 9))
 
 
-def _zoom_settings(camera: Array, changes: Array) -> Array:
-    """(photos,) labels from zero, equal for photos of one camera with no gap between their focal lengths."""
+def zoom_settings(camera: Array, changes: Array, gap: float) -> Array:
+    """(photos,) labels from zero, equal for photos of one camera with no `gap` between their log focal lengths."""
     order, labels = np.lexsort((changes, camera)), np.zeros(len(camera), int)
-    labels[order[1:]] = np.cumsum((np.diff(camera[order]) != 0) | (np.diff(changes[order]) > _ZOOM_GAP))
+    labels[order[1:]] = np.cumsum((np.diff(camera[order]) != 0) | (np.diff(changes[order]) > gap))
     return labels
 
 
@@ -92,7 +92,7 @@ def _estimate_focals(collection: Collection, sample: Matches, seed: int) -> Coll
     if divisible and np.median(after) > 2 * _MISFIT_SCALE and len(pairs) > 2 * len(collection):
         own_changes, own_after = _solve(pairs, len(collection), fundamentals, changes[collection.camera])
         if np.median(own_after) < np.median(after) / 3:
-            zooms = _zoom_settings(collection.camera, own_changes)
+            zooms = zoom_settings(collection.camera, own_changes, _ZOOM_GAP)
             starts = np.bincount(zooms, own_changes) / np.bincount(zooms)
             changes, zoom_after = _solve(zooms[pairs], len(starts), fundamentals, starts)
             if np.median(zoom_after) > 2 * np.median(own_after):

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from resect.geometry.cameras import K1
+from resect.geometry.cameras import FOCAL, K1
 from resect.geometry.rotations import pose_matrices, transposed
 from resect.optimize.levenberg_marquardt import Options
 from resect.runtime import progress
 from resect.runtime.arrays import Array, lengths, median_per_group, normalized
 from resect.runtime.grouping import group_by
 from resect.sfm.bundle import EVERYTHING, ROUGH, adjust
+from resect.sfm.calibration import zoom_settings
 from resect.sfm.data import Collection, Matches, Reconstruction, Tracks
 from resect.sfm.geotag_pairs import ASSUMED_NOISE_M
 from resect.sfm.graphs import largest_component
@@ -25,6 +26,8 @@ from resect.sfm.view_graph import ViewGraph, agreeing_matches, pixel_units
 
 _MAX_ROTATION_ERROR = math.radians(5)
 _TRACKS_PER_PHOTO = 120
+_WORTH_TRYING, _CLEARLY_BETTER = 0.92, 0.8  # ratios of median errors
+_LEAST_ZOOM = 0.008
 _MATCH_THRESHOLD_PX, _LOOSE_PX, _TIGHT_PX = 4.0, 32.0, 8.0
 
 
@@ -102,6 +105,26 @@ def _with_odd_photos_recalibrated(model: Reconstruction, tracks: Tracks, seed: i
     return model
 
 
+def _with_zooms_told_apart(model: Reconstruction, tracks: Tracks, seed: int) -> Reconstruction:
+    """If many photos were zoomed a little, none stands out. One step with a focal length for each photo tells."""
+    collection, error = model.collection, np.median(model.errors_px)
+    split = collection.with_own_cameras(np.bincount(collection.camera)[collection.camera] > 1)
+    if len(split.cameras) - len(collection.cameras) < max(3, len(collection) / 3):  # too few share a camera
+        return model
+    trial = adjust(replace(model, collection=split), (FOCAL,), noise_px(model), Options(1, damping=1e-5))
+    if np.median(trial.errors_px) > _WORTH_TRYING * error:
+        return model
+    each = _adjusted(trial.collection, trial.poses, tracks, seed)
+    each = adjust(each, EVERYTHING, noise_px(each), Options(20, tolerance=1e-4, damping=1e-7))
+    zooms = zoom_settings(collection.camera, np.log(each.collection.focals), _LEAST_ZOOM)
+    if zooms.max() < len(collection.cameras):
+        return model
+    grouped = _adjusted(each.collection.regrouped(zooms), each.poses, tracks, seed)
+    best = grouped if np.median(each.errors_px) > _WORTH_TRYING * np.median(grouped.errors_px) else each
+    better = np.median(best.errors_px) < _CLEARLY_BETTER * error and len(best.photo) >= 0.98 * len(model.photo)
+    return best if better else model
+
+
 def rough_model(
     collection: Collection, matches: Matches, graph: ViewGraph, discrete: bool, seed: int
 ) -> Reconstruction:
@@ -136,4 +159,4 @@ def rough_model(
         model = _adjusted(collection, poses, tracks, seed)
         if len(model.points) == 0:
             raise NoModel(TOO_FEW_POINTS, inside)
-        return _with_odd_photos_recalibrated(model, tracks, seed)
+        return _with_zooms_told_apart(_with_odd_photos_recalibrated(model, tracks, seed), tracks, seed)

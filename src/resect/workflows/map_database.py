@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from resect.io.camera_file import read_camera
 from resect.io.colmap_database import read_colmap_database
 from resect.io.photos import colors_at, find_photos, read_photo
 from resect.runtime import progress
@@ -17,6 +18,7 @@ from resect.sfm.mapper import map_collection
 from resect.sfm.start_names import Start, checked_start
 from resect.workflows import PathName
 from resect.workflows.georeference import Georeference, Survey
+from resect.workflows.known_camera import with_known_camera
 from resect.workflows.mapping import Job, Result
 
 
@@ -44,6 +46,7 @@ def map_database(
     out: PathName | None = None,
     *,
     photos: PathName | None = None,
+    camera: PathName | None = None,
     start: Start = "auto",
     geotags: PathName | None = None,
     ignore_geotags: bool = False,
@@ -60,11 +63,13 @@ def map_database(
     `reconstruct`.
     """
     survey, start = Survey.of(geotags, ignore_geotags, gcp, check, crs), checked_start(start)
-    job = Job(out, [Path(path) for path in (database, photos, *survey.files) if path is not None])
+    known = None if camera is None else read_camera(Path(camera))
+    job = Job(out, [Path(path) for path in (database, photos, camera, *survey.files) if path is not None])
     with job, using_threads(threads), progress.timing() as timings:
         with progress.stage("reading"):
             collection, matches, priors = read_colmap_database(Path(database))
             collection, frame = Georeference(survey, collection.names).attach(collection, priors)
+        collection = with_known_camera(collection, known) if known else collection
         if photos is not None:
             collection = _colored(collection, Path(photos))
         mapping = map_collection(collection, matches, start=start, choose_lenses=False, seed=seed)
