@@ -183,4 +183,5 @@ def test_work_that_was_not_asked_for_is_forgotten(tmp_path):
         work = KeptWork(tmp_path / "work.db")
         assert "".join(work.recall(key, (key.upper if expected == "aB" else key.lower)) for key in asked) == expected
         work.forget_unused()
+        work.commit()
         work.close()

@@ -3,6 +3,7 @@
 import hashlib
 import sqlite3
 import threading
+import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,6 +18,8 @@ Value = TypeVar("Value")
 
 FORMAT_VERSION = 1
 _PART_BYTES = 1 << 26  # SQLite holds at most a gigabyte in a cell
+_LONGEST_WAIT_S = 0.5  # of small values, which are cheaper to commit together
+_SMALL_BYTES = 100_000
 _TABLE = "CREATE TABLE work (key TEXT, part INTEGER, checksum INTEGER, data BLOB, PRIMARY KEY (key, part))"
 
 
@@ -44,6 +47,7 @@ class KeptWork:
         self._path, self._lock, self._damaged = path, threading.Lock(), False
         self._used: set[str] = set()
         self._stored: set[str] = set()
+        self._committed = time.monotonic()
         self._database: sqlite3.Connection | None = None
         if path is not None:
             self._open(path)
@@ -56,7 +60,7 @@ class KeptWork:
         with self._guarded():
             self._database = database = sqlite3.connect(path, 0.5, isolation_level=None, check_same_thread=False)
             # A killed process loses nothing without syncing. After a power cut, the checksums tell.
-            for setting in ("page_size = 16384", "synchronous = OFF", "secure_delete = OFF", "trusted_schema = OFF"):
+            for setting in ("page_size = 65536", "synchronous = OFF", "secure_delete = OFF", "trusted_schema = OFF"):
                 database.execute(f"PRAGMA {setting}")
             database.execute("BEGIN EXCLUSIVE")
             database.execute("PRAGMA locking_mode = EXCLUSIVE")
@@ -108,17 +112,25 @@ class KeptWork:
         parts = [data[at : at + _PART_BYTES] for at in range(0, len(data), _PART_BYTES)]
         rows = [(key, number, zlib.crc32(part), part) for number, part in enumerate(parts)]
         self._change([key] if key in self._stored else [], rows)
+        if len(data) > _SMALL_BYTES or time.monotonic() > self._committed + _LONGEST_WAIT_S:
+            self.commit()
 
     def _change(self, removed: list[str], added: list[Any]) -> None:
         with self._guarded():
             if database := self._database:
-                with database:
+                if not database.in_transaction:
                     database.execute("BEGIN")
-                    if removed:
-                        database.executemany("DELETE FROM work WHERE key = ?", zip(removed))
-                    database.executemany("INSERT OR REPLACE INTO work VALUES (?, ?, ?, ?)", added)
+                database.executemany("DELETE FROM work WHERE key = ?", zip(removed))
+                database.executemany("INSERT OR REPLACE INTO work VALUES (?, ?, ?, ?)", added)
                 self._stored.difference_update(removed)
                 self._stored.update(row[0] for row in added)
+
+    def commit(self) -> None:
+        """Call before a long pause, and before closing: small values may still be waiting."""
+        with self._guarded():
+            if self._database:
+                self._database.commit()
+                self._committed = time.monotonic()
 
     def recall(
         self,

@@ -44,6 +44,7 @@ _TOO_LARGE = f"it has more than the {MAX_PIXELS // 10**6} megapixels that a phot
 # Pillow warns from 89 megapixels on and refuses at twice its setting, which is less than some phones take.
 Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS // 2)
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+warnings.filterwarnings("ignore", module=r"PIL\.(Tiff|Jpeg)ImagePlugin")  # of damaged tags, in no file that they name
 
 
 @dataclass(frozen=True)

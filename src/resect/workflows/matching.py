@@ -36,4 +36,6 @@ def match_with_kept_work(
 
     number = {name: photo for photo, name in enumerate(collection.names)}
     pairs = None if listed is None else [(number[a], number[b]) for a, b in listed if a in number and b in number]
-    return match_collection(collection, features, seed, pairs, recall)
+    matches = match_collection(collection, features, seed, pairs, recall)
+    work.commit()
+    return matches

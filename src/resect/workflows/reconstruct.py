@@ -181,4 +181,5 @@ def reconstruct(
         result = job.finish(mapping, unusable, frame, timings, folder, filming)
         job.work.forget_unused()
         job.work.put(key, result)
+        job.work.commit()
         return result
