@@ -9,7 +9,9 @@ from resect import __version__
 from resect.cli import (
     adjust,
     blend,
+    compare,
     demo,
+    export,
     factor,
     flow,
     map_database,
@@ -20,6 +22,7 @@ from resect.cli import (
     stitch,
     surface,
     tour,
+    view,
 )
 from resect.cli.console import fail
 from resect.runtime.errors import ResectError
@@ -35,6 +38,9 @@ app = App(
 )
 app.command(reconstruct.reconstruct)
 app.command(map_database.map_database, name="map")
+app.command(view.view)
+app.command(export.export)
+app.command(compare.compare)
 app.command(adjust.adjust)
 app.command(factor.factor)
 app.command(surface.surface)

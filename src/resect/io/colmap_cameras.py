@@ -18,12 +18,28 @@ _LAYOUTS: dict[int, tuple[ModelName, tuple[int, ...]]] = {
     5: ("fisheye", (FOCAL, ASPECT, CX, CY, K1, K2, D3, D4)),
     8: ("fisheye", (FOCAL, CX, CY, K1)),
     9: ("fisheye", (FOCAL, CX, CY, K1, K2)),
+    14: ("fisheye", (FOCAL, CX, CY)),
+    15: ("fisheye", (FOCAL, ASPECT, CX, CY)),
 }
 
 MODEL_NAMES = {
     0: "SIMPLE_PINHOLE", 1: "PINHOLE", 2: "SIMPLE_RADIAL", 3: "RADIAL", 4: "OPENCV", 5: "OPENCV_FISHEYE",
-    8: "SIMPLE_RADIAL_FISHEYE", 9: "RADIAL_FISHEYE", _EQUIRECTANGULAR: "EQUIRECTANGULAR",
+    8: "SIMPLE_RADIAL_FISHEYE", 9: "RADIAL_FISHEYE", 14: "SIMPLE_FISHEYE", 15: "FISHEYE",
+    _EQUIRECTANGULAR: "EQUIRECTANGULAR",
 }  # fmt: skip
+# Lenses that resect does not have: name, number of parameters, and the model that their first parameters make up.
+FOREIGN_MODELS = {
+    6: ("FULL_OPENCV", 12, 4), 7: ("FOV", 5, 1), 10: ("THIN_PRISM_FISHEYE", 12, 15),
+    11: ("RAD_TAN_THIN_PRISM_FISHEYE", 16, 5), 12: ("SIMPLE_DIVISION", 4, 0), 13: ("DIVISION", 5, 1),
+    16: ("EUCM", 6, 1),
+}  # fmt: skip
+
+
+def nearest_supported(model_id: int, parameters: Array) -> tuple[int, Array]:
+    """Good enough to draw the camera, but not to project with."""
+    if model_id not in FOREIGN_MODELS:
+        return model_id, parameters
+    return FOREIGN_MODELS[model_id][2], parameters[: parameter_count(FOREIGN_MODELS[model_id][2])]
 
 
 def from_colmap(model_id: int, parameters: Array) -> tuple[ModelName, Array]:

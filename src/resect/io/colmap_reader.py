@@ -11,7 +11,7 @@ import numpy as np
 
 from resect.geometry.cameras import Cameras
 from resect.geometry.rotations import pose_matrices, rotated, rotation_from_quaternion, transposed
-from resect.io.colmap_cameras import MODEL_NAMES, from_colmap, parameter_count
+from resect.io.colmap_cameras import FOREIGN_MODELS, MODEL_NAMES, from_colmap, nearest_supported, parameter_count
 from resect.io.colmap_model import KEYPOINT, POINT, Numbering, record_mask
 from resect.runtime.arrays import Array, starts_from_sizes
 from resect.runtime.errors import InputError
@@ -46,7 +46,8 @@ def _binary(path: Path) -> Any:
     for _ in file.records():
         if path.stem == "cameras":
             head = file.take("<IiQQ")
-            rows.append((*head, np.array(file.take(f"<{parameter_count(head[1])}d"))))
+            count = FOREIGN_MODELS[head[1]][1] if head[1] in FOREIGN_MODELS else parameter_count(head[1])
+            rows.append((*head, np.array(file.take(f"<{count}d"))))
         elif path.stem == "images":
             head = file.take("<I7dI")
             name, count = file.take(f"<{file.data.index(0, file.at) - file.at}sxQ")
@@ -62,12 +63,14 @@ def _binary(path: Path) -> Any:
             file.at += count * KEYPOINT.itemsize
         else:
             frame = file.take("<II7dIiIQ")
+            file.at += 16 * (frame[9] - 1)  # the frame's other sensors
             rows.append((frame[1], frame[9], frame[11], frame[12], frame[2:9]))
     return rows
 
 
 def _text(path: Path) -> Any:
     ids, rows, views = {name: key for key, name in MODEL_NAMES.items()}, [], []
+    ids |= {name: key for key, (name, *_) in FOREIGN_MODELS.items()}
     lines: Iterator[tuple[int, str]] = enumerate(path.read_text("utf-8-sig", "surrogateescape").split("\n"), 1)
     for number, line in lines:
         if not (words := line.split()) or words[0].startswith("#"):
@@ -116,7 +119,8 @@ def _places(ids: Array, wanted: Array, what: str) -> Array:
     return places
 
 
-def read_colmap_model(folder: Path) -> tuple[Reconstruction, Numbering]:
+def read_colmap_model(folder: Path, *, to_adjust: bool = True) -> tuple[Reconstruction, Numbering]:
+    """Unless it is `to_adjust`, it may have rigs, no points, or lenses that are only approximated here."""
     ending, read = (".bin", _binary) if (folder / "cameras.bin").exists() else (".txt", _text)
     parts: dict[str, Any] = {"frames": []}
     for path in (folder / f"{name}{ending}" for name in ("cameras", "images", "points3D", "frames")):
@@ -129,23 +133,26 @@ def read_colmap_model(folder: Path) -> tuple[Reconstruction, Numbering]:
                 f"{path} is cut short or damaged: {error}" if type(error) is not InputError else f"{path}: {error}"
             ) from None
     try:
-        return _assembled(**parts, is_text=ending == ".txt")
+        return _assembled(**parts, is_text=ending == ".txt", to_adjust=to_adjust)
     except InputError as error:
         raise InputError(f"{folder}: {error}") from None
 
 
 def _assembled(
-    cameras: list[Any], images: list[Any], points3D: Any, frames: list[Any], is_text: bool
+    cameras: list[Any], images: list[Any], points3D: Any, frames: list[Any], is_text: bool, to_adjust: bool
 ) -> tuple[Reconstruction, Numbering]:
     points, views = points3D
-    if not (cameras and images and len(points)) or points["views"].min() == 0:
+    if not (cameras and images and (len(points) or not to_adjust) and points["views"].all()):
         raise InputError("it needs cameras, images, and points that are each seen")
     if any(frame[1] != 1 for frame in frames) or len({(frame[0], frame[2]) for frame in frames}) > len(
         {frame[0] for frame in frames}
     ):
-        raise InputError(_RIGS)
+        if to_adjust:
+            raise InputError(_RIGS)
+        frames = []  # each image holds its rig's pose composed with its own
     camera_ids, model_ids, widths, heights, parameters = zip(*cameras, strict=True)
-    models, intrinsics = zip(*map(from_colmap, model_ids, parameters), strict=True)
+    lenses = zip(model_ids, parameters, strict=True) if to_adjust else map(nearest_supported, model_ids, parameters)
+    models, intrinsics = zip(*(from_colmap(*lens) for lens in lenses), strict=True)
     ids, poses, camera, names, pixels = zip(*images, strict=True)
     by_frame = {frame[3]: frame[4] for frame in frames}
     rows = np.array([by_frame.get(image_id, pose) for image_id, pose in zip(ids, poses, strict=True)])

@@ -16,13 +16,17 @@ class PoseErrors:
     positions: Array
     """In the truth's unit."""
     rotations_deg: Array
+    alignment: Similarity
+    """Of the centres, onto the truth's."""
 
 
-def pose_errors(poses: Array, truth: Array) -> PoseErrors:
+def pose_errors(poses: Array, truth: Array, keep_scale: bool = False) -> PoseErrors:
     """Of world_from_cam poses (n, 3, 4)."""
-    aligned = Similarity.between(poses[:, :, 3], truth[:, :, 3])(poses[:, :, 3])
+    centers, targets = poses[:, :, 3], truth[:, :, 3]
+    alignment = Similarity.between(centers, targets)
+    if keep_scale:
+        alignment = Similarity(1.0, alignment.rotation, np.mean(targets - centers @ alignment.rotation.T, axis=0))
     # Centres along a line leave the roll open, so the rotations get an alignment of their own.
     turn = nearest_rotations(np.sum(truth[:, :, :3] @ transposed(poses[:, :, :3]), axis=0))
-    return PoseErrors(
-        lengths(aligned - truth[:, :, 3]), np.degrees(angles_between(turn @ poses[:, :, :3], truth[:, :, :3]))
-    )
+    angles = angles_between(turn @ poses[:, :, :3], truth[:, :, :3])
+    return PoseErrors(lengths(alignment(centers) - targets), np.degrees(angles), alignment)

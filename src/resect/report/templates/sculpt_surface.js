@@ -1,5 +1,7 @@
 // The surface in 3D, which can be turned.
 
+{% include "webgl.js" %}
+
 const VERTEX_SHADER = `#version 300 es
   layout(location = 0) in vec3 position;
   layout(location = 1) in vec3 normal;
@@ -62,16 +64,7 @@ class SurfaceView {
   #frame = 0;
 
   constructor(canvas, gl, size, pictureUrl) {
-    Object.assign(this, { canvas, gl, size, program: gl.createProgram() });
-    for (const [kind, source] of [[gl.VERTEX_SHADER, VERTEX_SHADER], [gl.FRAGMENT_SHADER, FRAGMENT_SHADER]]) {
-      const shader = gl.createShader(kind);
-      gl.shaderSource(shader, source);
-      gl.compileShader(shader);
-      gl.attachShader(this.program, shader);
-    }
-    gl.linkProgram(this.program);
-    gl.useProgram(this.program);
-    gl.enable(gl.DEPTH_TEST);
+    Object.assign(this, { canvas, gl, size, program: useShaders(gl, VERTEX_SHADER, FRAGMENT_SHADER) });
     this.buffers = Array.from({ length: 4 }, () => gl.createBuffer());
     const picture = Object.assign(new Image(), { src: pictureUrl });
     picture.onload = () => {

@@ -1,0 +1,35 @@
+import json as json_text
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from resect.cli.options import Json
+
+
+def view(
+    out: Path,
+    /,
+    *,
+    photos: Path | None = None,
+    port: int = 0,
+    no_browser: Annotated[bool, Parameter(show_default=False)] = False,
+    json: Json = False,
+) -> None:
+    """Show a model's points and cameras in the browser. Click a camera to see its photo.
+
+    Args:
+        out: A folder of results, or a COLMAP model.
+        photos: The folder of the photos, if it is not where the model was made from.
+        port: On this machine only. 0 takes a free one.
+        no_browser: Only print the address.
+    """
+    from resect.workflows.view import viewing
+
+    with viewing(out, photos=photos, port=port, browser=not no_browser) as server:
+        if json:
+            print(json_text.dumps({"url": server.url}), flush=True)
+        else:
+            print(f"The model is at {server.url}\nStop with Ctrl-C.", file=sys.stderr)
+        server.wait()
