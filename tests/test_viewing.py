@@ -1,13 +1,12 @@
 import io
 import json
-import shutil
 from dataclasses import replace
 
 import numpy as np
 from PIL import Image
 
 from resect.io.colmap_model import write_colmap_model
-from resect.io.saved_model import SavedModel, photo_folders
+from resect.io.saved_model import SavedModel
 from resect.report.run_report import write_report_page
 from resect.sfm.data import Tracks
 from resect.workflows.view import plot, viewing
@@ -29,11 +28,12 @@ def test_the_report_shows_the_run_and_names_stay_text(model, photos, page, tmp_p
     page.goto((tmp_path / "report.html").as_uri())
     assert "Every photo is placed" in page.inner_text("h1")
     assert page.locator(".camera").count() == 2 * len(model.names)
-    assert page.locator(".geotags tr:has(td)").count() == len(model.report["geotags"])
     assert "total" in page.inner_text("#time")
 
     report = json.loads(json.dumps(model.report))
     report["photos"] += 2
+    tag = {"name": HOSTILE, "east": 1.5, "north": -2, "height": None, "flight": 0, "rejected": True}
+    report["models"][0]["geotags"] = [tag]
     report["left_out"] = [{"name": name, "reason": "it overlaps none; move less"} for name in (HOSTILE, "cut.jpg")]
     report["models"][0]["photos"][0] |= {"name": HOSTILE, "reprojection_px": 4.0}
     (tmp_path / "cut.jpg").write_bytes(files[model.names[0]].read_bytes()[:900])
@@ -44,6 +44,7 @@ def test_the_report_shows_the_run_and_names_stay_text(model, photos, page, tmp_p
     assert "things to check" in page.inner_text("h1")
     assert page.locator("#left-out td").all_inner_texts()[:3] == [HOSTILE, "it overlaps none", "move less"]
     assert page.inner_text(".photos mark") == "loose fit"
+    assert page.locator(".geotags td").all_inner_texts() == [f"rejected {HOSTILE}", "0", "+1.500", "-2.000", "–"]
     assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
     assert page.locator("#left-out img").count() == 1
     assert (tmp_path / "report.html").stat().st_size < 300_000
@@ -55,7 +56,7 @@ def test_a_click_on_a_camera_shows_its_photo(model, photos, page, tmp_path):
         page.goto(server.url)
         page.wait_for_selector(f"canvas[data-drawn='{len(model.points)}']")
         page.keyboard.press("ArrowRight")
-        page.wait_for_selector("figcaption:has-text('not inside')")
+        page.wait_for_selector("figcaption:has-text('not found')")
         assert page.inner_text("figcaption").startswith(HOSTILE)
         for _ in range(3):
             page.keyboard.press("ArrowRight")
@@ -89,10 +90,5 @@ def test_a_million_points_in_a_notebook_are_all_drawn_and_turn(model, page, tmp_
     assert np.mean(screen(page, tmp_path / "turned.png") != before) > 0.01
 
 
-def test_results_lead_to_their_photos_after_both_have_moved(model, photos, tmp_path):
-    shutil.copytree(photos, tmp_path / "old/photos")
-    write_colmap_model(model, tmp_path / "old/out/sparse/0")
-    folders = photo_folders([tmp_path / "old/photos"], tmp_path / "old/out")
-    (tmp_path / "old/out/report.json").write_text(json.dumps({"photo_folders": folders}))
-    moved = (tmp_path / "old").rename(tmp_path / "new")
-    assert SavedModel.open(moved / "out").photo(model.names[0]).samefile(moved / "photos" / model.names[0])
+def test_results_lead_to_their_photos(model, photos, out):
+    assert SavedModel.open(out).photo(model.names[0]).samefile(photos / model.names[0])

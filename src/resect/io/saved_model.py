@@ -1,8 +1,6 @@
 """A model on disk, as a folder of results or a COLMAP model, and the way from its names to its photos."""
 
 import json
-import os
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
@@ -10,7 +8,7 @@ from typing import Any
 
 from resect.io.colmap_model import Numbering
 from resect.io.colmap_reader import read_colmap_model
-from resect.io.frame_folder import natural_order
+from resect.io.frame_folder import _natural_order
 from resect.io.output_folder import REPORT
 from resect.runtime.errors import InputError
 from resect.sfm.data import Reconstruction
@@ -22,12 +20,6 @@ def inside(folder: Path, name: str) -> Path:
     if parsed.anchor or not parsed.parts or ".." in parsed.parts or "\0" in name:
         raise InputError(f"the model names a photo {name!r}, which is not inside the folder of photos")
     return folder / name
-
-
-def photo_folders(inputs: Sequence[Path], out: Path) -> dict[str, str]:
-    """For report.json: the way from the results to each input folder, by the start of its photos' names."""
-    folders = [path.resolve() for path in inputs if path.is_dir() and path.resolve().drive == out.resolve().drive]
-    return {f"{own.name}/" if len(inputs) > 1 else "": os.path.relpath(own, out.resolve()) for own in folders}
 
 
 @dataclass(frozen=True)
@@ -60,21 +52,15 @@ class SavedModel:
         except (OSError, ValueError, TypeError):
             return {}
 
-    @cached_property
-    def _photo_folders(self) -> dict[str, Path]:
-        """By the start of the names in them: the one given, or images/ beside sparse/, or the model's inputs."""
-        if self.given_photos or (self.root / "images").is_dir():
-            return {"": self.given_photos or self.root / "images"}
-        recorded = self.report.get("photo_folders")
-        return {key: self.root / str(own) for key, own in recorded.items()} if isinstance(recorded, dict) else {}
-
     def photo(self, name: str) -> Path:
-        for prefix, folder in self._photo_folders.items():
-            if name.startswith(prefix) and (path := inside(folder, name.removeprefix(prefix))).is_file():
+        """In the folder given; or else in images/ beside sparse/, or the folder that the model was made from."""
+        usual = [self.root / str(own) for own in ("images", self.report.get("photo_folder")) if own]
+        for folder in [self.given_photos] if self.given_photos else usual:
+            if (path := inside(folder, name)).is_file():
                 return path
         raise InputError(f"the photo {name} was not found; give the folder of the model's photos with --photos")
 
     @property
     def name_order(self) -> list[int]:
         """The photos by name, with 2.jpg before 10.jpg."""
-        return sorted(range(len(self.model.names)), key=lambda k: natural_order(self.model.names[k]))
+        return sorted(range(len(self.model.names)), key=lambda k: _natural_order(self.model.names[k]))

@@ -119,7 +119,7 @@ function redraw() {
 }
 
 function look(yaw, pitch) {
-  orbit = { yaw, pitch, distance: 2.5, target: [0, 0, 0] };
+  orbit = { yaw, pitch, distance: 2, target: [0, 0, 0] };
   redraw();
 }
 
