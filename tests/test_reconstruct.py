@@ -51,10 +51,12 @@ def test_the_ply_has_the_points_in_the_photos_colours(model, out, photos):
     assert np.median(np.abs(expected - [point.color for point in points])) < 4
 
 
-def test_the_report_on_disk_is_the_one_returned(model, out):
+def test_the_report_on_disk_is_the_one_returned(model, out, photos):
     assert json.loads((out / "report.json").read_text()) == model.report
     assert model.report["models"][0]["cameras"][0]["focal_source"] in ("pairs", "guess")
     assert {"features", "matching", "adjustment", "total"} <= model.report["seconds"].keys()
+    assert "Every photo is placed" in (out / "report.html").read_text()
+    assert (out / model.report["photo_folder"]).samefile(photos)
 
 
 @pytest.mark.parametrize("camera_model", [None, "fisheye"])

@@ -132,9 +132,8 @@ def test_an_interrupted_clip_is_not_tracked_or_described_again(clip, tmp_path, m
         resect.reconstruct(clip, tmp_path / "out", frames=8)
     monkeypatch.setattr(filming, "track", None)
     monkeypatch.setattr(extraction.Sift, "__call__", None)
-    assert resect.reconstruct(clip, tmp_path / "out", frames=8).report["files"] | {"report.html": 0} == whole.report[
-        "files"
-    ] | {"report.html": 0}
+    resumed = resect.reconstruct(clip, tmp_path / "out", frames=8).report["files"]
+    assert {name for name, _ in resumed.items() ^ whole.report["files"].items()} <= {"report.html"}  # it has the times
     again = resect.reconstruct(clip, tmp_path / "out", frames=8)
     assert again.unchanged and np.array_equal(again.trajectory.centers, whole.trajectory.centers)
 

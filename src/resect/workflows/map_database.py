@@ -70,7 +70,8 @@ def map_database(
             collection, matches, priors = read_colmap_database(Path(database))
             collection, frame = Georeference(survey, collection.names).attach(collection, priors)
         collection = with_known_camera(collection, known) if known else collection
-        if photos is not None:
-            collection = _colored(collection, Path(photos))
+        folder, files = None if photos is None else Path(photos), {}
+        if folder:
+            collection, files = _colored(collection, folder), {name: folder / name for name in collection.names}
         mapping = map_collection(collection, matches, start=start, choose_lenses=False, seed=seed)
-        return job.finish(mapping, {}, frame, timings, None if photos is None else Path(photos))
+        return job.finish(mapping, {}, frame, timings, files, folder)

@@ -17,6 +17,7 @@ from resect.io.colmap_model import write_colmap_model
 from resect.io.kept_work import KeptWork
 from resect.io.output_folder import OutputFolder
 from resect.io.ply import write_ply
+from resect.report.run_report import PAGE, write_report_page
 from resect.route.trajectory import Trajectory
 from resect.runtime import progress
 from resect.runtime.arrays import Array
@@ -32,7 +33,7 @@ from resect.workflows.report import describe
 if TYPE_CHECKING:
     from resect.workflows.filming import Filming
 
-_ENTRIES = ("sparse", "points.ply", "trajectory.txt", "trajectories", *survey_files.NAMES)
+_ENTRIES = ("sparse", "points.ply", "trajectory.txt", "trajectories", PAGE, *survey_files.NAMES)
 WORK = ".resect"
 
 
@@ -118,10 +119,11 @@ class Job:
         unusable: dict[str, str],
         frame: survey_files.MapFrame | None,
         timings: progress.Timings,
+        photos: dict[str, Path],
         photo_folder: Path | None,
         filming: "Filming | None" = None,
     ) -> Result:
-        """`photo_folder` is the one that the photos' names start from, if there is one."""
+        """`photos` are the stills' files, and `photo_folder` is where their names start from, if anywhere."""
         models = mapping.models
         self.promising |= bool(models)
         if not models:
@@ -170,7 +172,12 @@ class Job:
                     if frame:
                         survey_files.write_survey_files(placed, frame, folder)
             seconds = timings.seconds | {"total": time.perf_counter() - self._start}
-            return report | {"seconds": {stage: round(value, 3) for stage, value in seconds.items()}}
+            report["seconds"] = {stage: round(value, 3) for stage, value in seconds.items()}
+            if folder:
+                keyframes = {name: folder / "images" / name for name in (filming.keys if filming else ())}
+                write_report_page(report, models, photos | keyframes, folder)
+                report["seconds"]["total"] = round(time.perf_counter() - self._start, 3)
+            return report
 
         report = self._output.write(write, self.scratch) if self._output else write(None)
         largest = {field.name: getattr(models[0], field.name) for field in fields(Reconstruction)}

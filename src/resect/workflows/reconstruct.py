@@ -112,8 +112,8 @@ def reconstruct(
 
     Args:
         photos: A video, a folder of photos and videos with its subfolders, or several of these.
-        out: A folder for sparse/0, points.ply and report.json; for video also images and trajectory.txt. Without
-            it nothing is written. Work is kept there, and a later run does only what is missing.
+        out: A folder for sparse/0, points.ply, report.json and report.html; for video also images and
+            trajectory.txt. Without it nothing is written. Work is kept there, for a later run to go on from.
         camera_model: For every camera. By default "opencv", unless the photos show a fisheye or a panorama.
         camera: A known calibration, which is held fixed: resect's JSON, COLMAP's cameras.txt, or OpenCV's YAML or XML.
         masks: A folder of masks named after the photos, or one mask for all. Black parts are ignored.
@@ -178,7 +178,7 @@ def reconstruct(
         del usable, found  # the descriptors are the largest thing in memory
         mapping = map_collection(collection, matches, start=start, choose_lenses=camera_model is None, seed=seed)
         mapping = filming.follow(mapping, seed) if filming else mapping
-        result = job.finish(mapping, unusable, frame, timings, folder, filming)
+        result = job.finish(mapping, unusable, frame, timings, sources.stills, folder, filming)
         job.work.forget_unused()
         job.work.put(key, result)
         job.work.commit()
