@@ -4,9 +4,9 @@ from scipy.spatial.transform import Rotation
 
 from resect.fit.absolute_pose import ABSOLUTE_POSE
 from resect.fit.algebra import real_roots
-from resect.fit.fundamental import FUNDAMENTAL
-from resect.fit.homography import HOMOGRAPHY, planar_motions
+from resect.fit.four_point import HOMOGRAPHY, planar_motions
 from resect.fit.relative_pose import RELATIVE_POSE
+from resect.fit.seven_point import FUNDAMENTAL
 from resect.fit.triangulation import TRIANGULATION
 from resect.geometry.rotations import angles_between
 from resect.runtime.arrays import normalized

@@ -19,7 +19,7 @@ from resect.route.curves import Curve
 from resect.route.trajectory import Trajectory
 from resect.runtime.errors import InputError
 from resect.synthetic import walks
-from resect.workflows.route import route
+from resect.workflows.route import fit_route
 
 UP = np.array([0, 0, 1.0])
 
@@ -154,7 +154,7 @@ def test_a_path_is_drawn_in_the_browser_and_a_refused_one_can_be_corrected(page,
     write_trajectory(estimate, tmp_path / "walk.txt")
     write_picture(np.full((800, 800, 3), 230, np.uint8), tmp_path / "map.png")
     urls, files = queue.Queue(), (tmp_path / "walk.txt", tmp_path / "map.png", tmp_path / "out")
-    job = ThreadPoolExecutor(1).submit(route, *files, browser=False, announce=urls.put)
+    job = ThreadPoolExecutor(1).submit(fit_route, *files, browser=False, announce=urls.put)
     page.goto(urls.get(timeout=60))
     box = page.locator("image").bounding_box()
 
@@ -173,5 +173,5 @@ def test_a_path_is_drawn_in_the_browser_and_a_refused_one_can_be_corrected(page,
     assert job.result(60)["unit"] == "pixel"
     drawn = read_trajectory(tmp_path / "out/trajectory.txt")
     assert error(Trajectory(drawn.times, drawn.world_from_cam, drawn.centers / scale + np.r_[low, 0]), truth) < 9
-    route(files[0], tmp_path / "out/path.svg", tmp_path / "again", map=files[1])
+    fit_route(files[0], tmp_path / "out/path.svg", tmp_path / "again", map=files[1])
     assert error(read_trajectory(tmp_path / "again/trajectory.txt"), drawn) < 0.5

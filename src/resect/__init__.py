@@ -1,29 +1,42 @@
-"""Photos to cameras and 3D points, on one sparse optimiser."""
+"""Photos and video to cameras, 3D points and surfaces, on one sparse optimiser."""
 
 from typing import TYPE_CHECKING
 
 from resect.runtime.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from resect import mrf, optimize, sfm
+    from resect import fit, linear, mrf, optimize, sfm, splines, surface
     from resect.runtime.errors import ResectError
     from resect.sfm.data import Reconstruction
     from resect.workflows.adjust import adjust
+    from resect.workflows.blend import blend_files
+    from resect.workflows.flow import flow
     from resect.workflows.map_database import map_database
+    from resect.workflows.pictures import align, calibrate, find
     from resect.workflows.reconstruct import reconstruct
+    from resect.workflows.revisits import revisits
+    from resect.workflows.route import fit_route
+    from resect.workflows.sculpt import sculpt
+    from resect.workflows.stabilize import stabilize
+    from resect.workflows.stitch import stitch
+    from resect.workflows.surface import grid_surface
+    from resect.workflows.tour import tour
 
 __version__ = "0.1.0"
-__all__ = ["Reconstruction", "ResectError", "adjust", "map_database", "mrf", "optimize", "reconstruct", "sfm"]
+__all__ = [
+    "Reconstruction", "ResectError", "adjust", "align", "blend_files", "calibrate", "find", "fit", "fit_route", "flow",
+    "grid_surface", "linear", "map_database", "mrf", "optimize", "reconstruct", "revisits", "sculpt", "sfm", "splines",
+    "stabilize", "stitch", "surface", "tour",
+]  # fmt: skip
+_PACKAGES = "fit", "linear", "mrf", "optimize", "sfm", "splines", "surface"
+_HOMES = {
+    "Reconstruction": "sfm.data",
+    "ResectError": "runtime.errors",
+    "blend_files": "workflows.blend",
+    "fit_route": "workflows.route",
+    "grid_surface": "workflows.surface",
+    **dict.fromkeys(("align", "calibrate", "find"), "workflows.pictures"),
+}
 __getattr__ = lazy_names(
-    __name__,
-    {
-        "Reconstruction": "sfm.data",
-        "ResectError": "runtime.errors",
-        "adjust": "workflows.adjust",
-        "map_database": "workflows.map_database",
-        "mrf": "mrf",
-        "optimize": "optimize",
-        "reconstruct": "workflows.reconstruct",
-        "sfm": "sfm",
-    },
+    __name__, {name: name if name in _PACKAGES else _HOMES.get(name, f"workflows.{name}") for name in __all__}
 )

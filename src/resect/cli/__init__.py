@@ -8,11 +8,15 @@ from cyclopts import App, CycloptsError, Parameter
 from resect import __version__
 from resect.cli import (
     adjust,
+    align,
     blend,
+    calibrate,
     compare,
     demo,
     export,
     factor,
+    find,
+    fit,
     flow,
     map_database,
     reconstruct,
@@ -43,6 +47,10 @@ app.command(export.export)
 app.command(compare.compare)
 app.command(adjust.adjust)
 app.command(factor.factor)
+app.command(fit.fit)
+app.command(align.align)
+app.command(find.find)
+app.command(calibrate.calibrate)
 app.command(surface.surface)
 app.command(blend.blend)
 app.command(sculpt.sculpt)

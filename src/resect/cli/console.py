@@ -63,6 +63,12 @@ def showing_progress() -> Iterator[None]:
         yield
 
 
+def print_result(report: dict[str, Any], as_json: bool, *lines: str) -> None:
+    """Empty lines are left out, and damage to the input is added."""
+    damage = report.get("damage") and f"{report['damage']}."
+    print(json.dumps(report) if as_json else "\n".join(_printable(line) for line in (*lines, damage) if line))
+
+
 def _placement_lines(report: dict[str, Any]) -> list[str]:
     if not (origin := report["origin"]):
         return [f"Upright, but {report['placement']}."]

@@ -1,18 +1,11 @@
-import json as json_text
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import Parameter
 
-from resect.cli.console import _printable, showing_progress
+from resect.cli.console import print_result, showing_progress
 from resect.cli.options import Json, Seed, Threads
-
-
-def print_result(report: dict[str, Any], as_json: bool, *lines: str) -> None:
-    """Empty lines are left out, and damage to the input is added."""
-    damage = report["damage"] and f"{report['damage']}."
-    print(json_text.dumps(report) if as_json else "\n".join(_printable(line) for line in (*lines, damage) if line))
 
 
 def route(
@@ -38,13 +31,13 @@ def route(
         map: The picture that an SVG path was drawn over.
         no_browser: Only print the drawing page's address.
     """
-    from resect.workflows.route import route
+    from resect.workflows.route import fit_route
 
     def announce(url: str) -> None:
         print(f"Draw the path at {url}", file=sys.stderr)
 
     with showing_progress():
-        report = route(
+        report = fit_route(
             source,
             path,
             out,

@@ -1,8 +1,7 @@
 from pathlib import Path
 
-from resect.cli.console import showing_progress
+from resect.cli.console import print_result, showing_progress
 from resect.cli.options import Json, Seed, Threads
-from resect.cli.route import print_result
 
 
 def stabilize(

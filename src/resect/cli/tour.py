@@ -3,9 +3,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from resect.cli.console import showing_progress
+from resect.cli.console import print_result, showing_progress
 from resect.cli.options import Json, Seed, Threads
-from resect.cli.route import print_result
 
 
 def tour(

@@ -44,7 +44,7 @@ def _quartic(p: Sighting, q: Sighting, r: Sighting) -> Vector:
     return _times(top, top - bottom * bottom[0]) + _times(_times(bottom, bottom), Vector(1, 0, 0) - base * near)
 
 
-def _frame(a: Vector, b: Vector, c: Vector) -> Matrix:
+def frame_of(a: Vector, b: Vector, c: Vector) -> Matrix:
     along, normal = (b - a).normalized(), (b - a).cross(c - a).normalized()
     return Matrix(along, normal, along.cross(normal))
 
@@ -54,7 +54,7 @@ def _pose_at_root(p: Sighting, q: Sighting, r: Sighting, v: Scalar) -> Pose3:
     base, top, bottom = (polynomial.dot(Vector(1, v, v * v)) for polynomial in _depth_ratios(p, q, r)[:3])
     depth = sqrt((p[3:] - r[3:]).squared_norm() / base)
     local = p[:3] * depth, q[:3] * (depth * top / bottom), r[:3] * (depth * v)
-    rotation = Rotation3(_frame(p[3:], q[3:], r[3:]).T @ _frame(*local))
+    rotation = Rotation3(frame_of(p[3:], q[3:], r[3:]).T @ frame_of(*local))
     return Pose3(rotation, p[3:] - rotation @ local[0])
 
 

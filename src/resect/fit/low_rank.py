@@ -9,6 +9,7 @@ from resect.fit.restarts import best_of
 from resect.optimize import L1, Huber, Options, Poisson, Problem, Scalar, Vector, residual
 from resect.optimize.levenberg_marquardt import Strategy
 from resect.optimize.losses import Loss
+from resect.optimize.problem import solve_quietly
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
 from resect.runtime.threads import using_threads
@@ -72,8 +73,7 @@ def solved(entries: Entries, factors: Any, loss: Loss | Poisson, options: Option
         problem.add(entry_error, left[entries.row], right[entries.column], entries.value, weight, loss=loss)
     for group in (left, right) if ridge else ():
         problem.add(shrunk, group, np.sqrt(ridge * entries.weight.sum() / np.sqrt(np.prod(entries.shape))))
-    if (solution := problem.solve(options)).reason == "interrupted":
-        raise KeyboardInterrupt
+    solution = solve_quietly(problem, options)
     return solution, (solution[left], solution[right])
 
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, TypeAlias
 
-from resect.fit.ransac import Estimator, from_two_rows
+from resect.fit.ransac import Estimator, from_rows
 from resect.symbolic.function import Traced
 from resect.symbolic.values import Vector
 
@@ -26,4 +26,4 @@ def _through_two(first: PointPair, second: PointPair) -> Vector:
     return Vector(*factor, *(first[2:] - _times(factor, first[:2])))
 
 
-PLANAR_SIMILARITY = Estimator(similarity_error, 2, from_two_rows(_through_two), 1)
+PLANAR_SIMILARITY = Estimator(similarity_error, 2, from_rows(_through_two), 1)

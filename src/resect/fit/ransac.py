@@ -1,25 +1,25 @@
-"""The one RANSAC loop: truncated-quadratic scores, local refinement, and many problems in a call."""
+"""The one RANSAC loop: minimal samples, local refinement, and many problems in a call. scores.py judges the models."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from resect.fit.scores import PLAIN, Score, has_heavy_tails, measured_score, truncated_score
 from resect.optimize.dense import dense_solver
-from resect.optimize.losses import Cauchy, squared_norm
+from resect.optimize.losses import Cauchy
 from resect.runtime.arrays import Array, count_per_group
 from resect.runtime.kernel import inline, kernel
 from resect.runtime.threads import parallel_ranges
 from resect.runtime.vectors import int32_stack, stack
-from resect.symbolic.function import Traced
-from resect.symbolic.program import GROUP, group_routine
+from resect.symbolic.function import Kind, Traced
 
-_FAILURE_CHANCE = 1e-4
 _LOCAL_ROWS, _FINAL_ROWS = 48, 400  # refinement uses at most so many inliers, evenly spread
 _MAX_REFINEMENTS = 4  # of one model, each on the inliers of the last, while they grow
+_USABLE = 0.88  # of inliers: some are too noisy for a minimal sample that has them to lead anywhere
 _CAUCHY = Cauchy.CODE
 
 
@@ -36,14 +36,14 @@ def _draw(state: int, start: int, count: int, sample: Array) -> int:
     return state
 
 
-def from_two_rows(function: Traced[..., Any]) -> Callable[[Array, Array, Array], int]:
-    """A minimal solver, from a traced function of two rows of data to their one model."""
+def from_rows(function: Traced[..., Any]) -> Callable[[Array, Array, Array], int]:
+    """A minimal solver, from a traced function of a few rows of data to their one model, or to NaN."""
     evaluate = function.routine()
 
     @inline
     def solve(data: Array, sample: Array, models: Array) -> int:
-        evaluate((data, data), sample, models)
-        return 1
+        evaluate(data, sample, models)
+        return 0 if math.isnan(models[0, 0]) else 1
 
     return solve
 
@@ -62,7 +62,7 @@ class Fits:
     """(problems,) inliers."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Estimator:
     """What RANSAC needs to know of a model."""
 
@@ -72,77 +72,10 @@ class Estimator:
     solve: Callable[[Array, Array, Array], int]
     """An inline function (data, sample, models) that fills models (max_solutions, size), and returns how many."""
     max_solutions: int
-
-    @cached_property
-    def _kernel(self) -> Callable[..., None]:
-        solve, sample_size, max_solutions = self.solve, self.sample_size, self.max_solutions
-        evaluate, refine = group_routine(self.residual.recipe()), dense_solver(self.residual)
-        size, height = next(iter(self.residual.kinds.values())).size, len(self.residual.outputs)
-
-        @inline
-        def score(
-            model: Array, data: Array, rows: Array, limit: float, bound: float, inliers: Array
-        ) -> tuple[float, int]:
-            """The cost, and how many rows it lists as inliers. Gives up once the cost passes the bound."""
-            group, cost, count = stack((GROUP, height)), 0.0, 0
-            for first in range(0, len(rows), GROUP):
-                evaluate((model, data), rows, first, len(rows), group)
-                for lane in range(min(GROUP, len(rows) - first)):
-                    squared = squared_norm(group[lane], height)
-                    inliers[count] = rows[first + lane]
-                    count += squared < limit
-                    cost += squared if squared < limit else limit
-                if cost > bound:
-                    break
-            return cost, count
-
-        @kernel
-        def search(
-            first: int, last: int, data: Array, starts: Array, thresholds: Array, min_samples: int, max_samples: int,
-            seed: int, rows: Array, scratch: Array, models: Array, costs: Array, inliers: Array,
-        ) -> None:  # fmt: skip
-            candidates, sample = stack((max_solutions, size)), int32_stack(sample_size)
-            for problem in range(first, last):
-                start, stop, best = starts[problem], starts[problem + 1], models[problem : problem + 1]
-                limit, state, own_rows = thresholds[problem] ** 2, (seed << 32) + problem, scratch[start:stop]
-                cost, needed = math.inf, max_samples if stop - start >= sample_size else 0
-                # Sampling is framed by two rounds whose one candidate is the best so far: a guess, and a last polish.
-                for round_ in range(-1, max_samples + 1):
-                    final, found = round_ >= needed, 1
-                    if round_ < 0 or final:
-                        for k in range(size):
-                            candidates[0, k] = best[0, k]
-                        found = 0 if math.isnan(best[0, 0]) else 1
-                    else:
-                        state = _draw(state, start, stop - start, sample)
-                        found = solve(data, sample, candidates)
-                    for index in range(found):
-                        model, previous = candidates[index : index + 1], 0
-                        for refinements in range(_MAX_REFINEMENTS + 1):
-                            bound = math.inf if final else cost
-                            model_cost, count = score(model, data, rows[start:stop], limit, bound, own_rows)
-                            if model_cost >= bound or count == 0:
-                                break
-                            cost, clean = model_cost, (count / (stop - start)) ** sample_size
-                            for k in range(size):
-                                best[0, k] = model[0, k]
-                            enough = math.log(_FAILURE_CHANCE) / math.log(min(max(1 - clean, 1e-30), 1 - 1e-12))
-                            needed = int(min(max(enough, min_samples), needed))
-                            if count <= 1.02 * previous or refinements == _MAX_REFINEMENTS or not (final or needed):
-                                for k in range(count if final else 0):
-                                    inliers[own_rows[k]] = True
-                                break
-                            taken, previous = min(count, _FINAL_ROWS if final else _LOCAL_ROWS), count
-                            for k in range(taken if taken < count else 0):
-                                own_rows[k] = own_rows[k * count // taken]
-                            refine(
-                                model, data, own_rows[:taken], (_CAUCHY, thresholds[problem] / 2), 10 if final else 4
-                            )
-                    if final:
-                        break
-                costs[problem] = cost
-
-        return search
+    dimensions: int = 0
+    """In how many directions an error can lie, if the residual has more components than that."""
+    paired: bool = False
+    """Whether a row is a match of its first three numbers to its last three."""
 
     def fit(
         self,
@@ -155,14 +88,121 @@ class Estimator:
         seed: int = 0,
     ) -> Fits:
         """Fit problem p to data[starts[p]:starts[p + 1]], drawing between samples[0] and samples[1] times."""
-        kind, count = next(iter(self.residual.kinds.values())), len(starts) - 1
+        kind, count = self.kind, len(starts) - 1
         models = np.full((count, kind.size), np.nan)
         if guesses is not None:
             models[:] = guesses.reshape(count, kind.size)
-        costs, inliers, rows = np.empty(count), np.zeros(len(data), bool), np.arange(len(data), dtype=np.int32)
+        outcomes, inliers, rows = np.empty((count, 2)), np.zeros(len(data), bool), np.arange(len(data), dtype=np.int32)
         problems = np.ascontiguousarray(data, float), starts, np.full(count, thresholds, float)
-        grain = count * 2000 // max(len(data), 1)
+        settings = *samples, math.log(1e-4), seed % 2**31, False, 0, 0.0
+        arrays = rows, rows.copy(), np.empty((2, 0)), models, outcomes, inliers
         parallel_ranges(
-            self._kernel, count, grain, *problems, *samples, seed % 2**31, rows, rows.copy(), models, costs, inliers
+            search_kernel(self, False), count, count * 2000 // max(len(data), 1), *problems, settings, *arrays
         )
-        return Fits(models.reshape(count, *kind.shape), costs, inliers, count_per_group(inliers, starts))
+        return Fits(models.reshape(count, *kind.shape), outcomes[:, 0], inliers, count_per_group(inliers, starts))
+
+    @property
+    def kind(self) -> Kind:
+        return next(iter(self.residual.kinds.values()))
+
+
+@inline
+def _samples_needed(share: float, sample_size: int, log_failure: float) -> float:
+    return log_failure / math.log(min(max(1 - share**sample_size, 1e-30), 1 - 1e-12))
+
+
+@cache
+def search_kernel(estimator: Estimator, thorough: bool) -> Callable[..., None]:
+    """The pipeline's thousands of easy problems take the quick form, with a known threshold.
+
+    The `thorough` one has every score, refines each sample that beats all earlier samples, and ends on all inliers:
+    in least squares, unless their errors have heavy tails.
+    """
+    solve, sample_size, max_solutions = estimator.solve, estimator.sample_size, estimator.max_solutions
+    dimensions, size = estimator.dimensions or len(estimator.residual.outputs), estimator.kind.size
+    score: Score = (
+        measured_score(estimator.residual, sample_size, dimensions) if thorough else truncated_score(estimator.residual)
+    )
+    refine = dense_solver(estimator.residual)
+
+    @kernel
+    def search(
+        first: int, last: int, data: Array, starts: Array, scales: Array, settings: tuple[Any, ...], rows: Array,
+        scratch: Array, tables: Array, models: Array, outcomes: Array, inliers: Array,
+    ) -> None:  # fmt: skip
+        """An outcome is the cost, and the squared threshold. `ordered` rows are sampled best first."""
+        min_samples, max_samples, log_failure, seed, ordered, mode, threshold = settings
+        candidates, sample = stack((max_solutions, size)), int32_stack(sample_size)
+        for problem in range(first, last):
+            start, stop, best = starts[problem], starts[problem + 1], models[problem : problem + 1]
+            state, own_rows, total = (seed << 32) + problem, scratch[start:stop], stop - start
+            cost, record, limit, share, pool = math.inf, math.inf, 0.0, 0.0, total
+            needed, judge = max_samples if total >= sample_size else 0, (mode, threshold, scales[problem])
+            # Sampling is framed by two rounds whose one candidate is the best so far: a guess, and a last polish.
+            for round_ in range(-1, max_samples + 1):
+                final, found = round_ >= needed, 1
+                if round_ < 0 or final:
+                    for k in range(size):
+                        candidates[0, k] = best[0, k]
+                    found = 0 if math.isnan(best[0, 0]) else 1
+                else:
+                    if thorough and ordered:  # the growth of Chum and Matas (2005)
+                        grown = sample_size + int(total * (2 * (round_ + 1) / max_samples) ** (1 / sample_size))
+                        pool = min(sample_size + round_, grown, total)
+                    state = _draw(state, start, pool, sample)
+                    found = solve(data, sample, candidates)
+                for index in range(found):
+                    model, previous, bound = candidates[index : index + 1], 0, record if thorough else cost
+                    for refinements in range(_MAX_REFINEMENTS + 1):
+                        bound, rival = math.inf if final else bound, (limit, share if refinements == 0 else 0.0, final)
+                        model_cost, count, own_limit, sure = score(
+                            model, data, rows[start:stop], judge, rival, bound, own_rows, tables
+                        )
+                        if not model_cost < bound or count == 0:
+                            break
+                        bound, record = model_cost, model_cost if refinements == 0 and round_ >= 0 else record
+                        if model_cost < cost or final:
+                            cost, limit, share = model_cost, own_limit, sure / total
+                            for k in range(size):
+                                best[0, k] = model[0, k]
+                            clean = share
+                            if thorough and ordered:
+                                top, leading = min(max(pool, 10 * sample_size) + min_samples, total), -sample_size
+                                for k in range(count):
+                                    leading += own_rows[k] < start + top
+                                clean = max(clean, leading / top * sure / count)
+                            needed = int(
+                                min(
+                                    max(
+                                        _samples_needed(clean * (_USABLE if thorough else 1), sample_size, log_failure),
+                                        min_samples,
+                                    ),
+                                    needed,
+                                )
+                            )
+                        exact = thorough and final
+                        settled = count == previous if exact else count <= 1.02 * previous
+                        if settled or refinements == _MAX_REFINEMENTS or not (final or needed):
+                            for k in range(count if final else 0):
+                                inliers[own_rows[k]] = True
+                            break
+                        taken, previous = count if exact else min(count, _FINAL_ROWS if final else _LOCAL_ROWS), count
+                        for k in range(taken if taken < count else 0):
+                            own_rows[k] = own_rows[k * count // taken]
+                        plain = exact and not (
+                            mode != PLAIN and has_heavy_tails(tables[1], own_limit / scales[problem] ** 2, dimensions)
+                        )
+                        loss = (0 if plain else _CAUCHY, math.sqrt(own_limit) * (0.25 if thorough else 0.5))
+                        refine(
+                            model,
+                            data,
+                            own_rows[:taken],
+                            loss,
+                            30 if exact else 10 if final else 4,
+                            1e-3 / taken if exact else 1e-3,
+                        )
+                if final:
+                    break
+            outcomes[problem, 0], outcomes[problem, 1] = cost, limit
+
+    return search

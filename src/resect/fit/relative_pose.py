@@ -22,19 +22,24 @@ def _depth_signs(turned: Vector, b: Vector, translation: Vector) -> tuple[Scalar
     return cosine * along_b - along_a, along_b - cosine * along_a
 
 
+def is_in_front(turned: Vector, b: Vector, translation: Vector) -> Scalar:
+    first, second = _depth_signs(turned, b, translation)
+    return (first > 0) & (second > 0)
+
+
 @Traced
 def relative_pose_error(second_from_first: Pose3, match: Match) -> Scalar:
     """The Sampson error; or, where the rays would meet behind a camera, the error of a point at infinity."""
     rotation, translation, a, b = second_from_first.rotation, second_from_first.translation, match[:3], match[3:]
-    first, second = _depth_signs(rotation @ a, b, translation)
     sampson = sampson_error(Matrix.skew(translation) @ rotation.matrix, a, b)
-    return where((first > 0) & (second > 0), sampson, sqrt((rotation @ a - b).squared_norm() / 2))
+    return where(is_in_front(rotation @ a, b, translation), sampson, sqrt((rotation @ a - b).squared_norm() / 2))
 
 
 @Traced
 def _pose_of_essential(essential: Matrix3, match: Match) -> Pose3:
     """Of the four poses with E ∝ [t]× R, the one that has this match in front (Horn 1990)."""
     essential = essential.normalized() * 2**0.5
+    match = Vector(*match[:3].normalized(), *match[3:].normalized())
     cofactors = essential.cofactors()  # t (Rᵀt)ᵀ, so every column is a multiple of t
     columns = list(cofactors.T)
     translation = columns[0]

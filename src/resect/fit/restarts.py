@@ -1,13 +1,11 @@
 """Random restarts for problems with several optima."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import numpy as np
 
-from resect.optimize.solution import NotConverged
 from resect.runtime.errors import InputError
 
 Result = TypeVar("Result")
@@ -36,8 +34,7 @@ def best_of(
         raise InputError(f"starts must be at least 1, not {starts}")
     costs: list[float] = []
     for number in range(starts or _MOST_STARTS):
-        with warnings.catch_warnings(action="ignore", category=NotConverged):
-            cost, result = attempt(np.random.default_rng([seed, number]))
+        cost, result = attempt(np.random.default_rng([seed, number]))
         if not costs or cost < min(costs):
             best = result
         costs.append(np.nan_to_num(cost, nan=np.inf, posinf=np.inf))

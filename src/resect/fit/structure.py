@@ -10,6 +10,7 @@ from resect.fit.restarts import best_of
 from resect.optimize import L1, Huber, Matrix, Options, Problem, Scalar, Vector, Vector2, Vector3, residual
 from resect.optimize.levenberg_marquardt import Strategy
 from resect.optimize.losses import Loss
+from resect.optimize.problem import solve_quietly
 from resect.runtime.arrays import Array, normalized
 from resect.runtime.errors import InputError
 from resect.runtime.threads import using_threads
@@ -54,12 +55,6 @@ def projective_error(camera: Camera, point: Vector4, inverse_depth: Scalar, pixe
     return image[:2] - pixel, (image[2] - 1) * _DEPTH_WEIGHT
 
 
-def _solve(problem: Problem, options: Options) -> Any:
-    if (solution := problem.solve(options)).reason == "interrupted":
-        raise KeyboardInterrupt
-    return solution
-
-
 def _affine(tracks: Array, loss: Loss, strategy: Strategy, rng: np.random.Generator) -> tuple[float, Any]:
     matrix = tracks.swapaxes(1, 2).reshape(-1, tracks.shape[1])
     row, point = np.nonzero(~np.isnan(matrix))
@@ -72,7 +67,7 @@ def _affine(tracks: Array, loss: Loss, strategy: Strategy, rng: np.random.Genera
     rows, points = problem.variables(left @ np.linalg.inv(basis).T), problem.variables(right @ basis[:, :3])
     for stage in (Huber(), loss) if isinstance(loss, L1) else (loss,):
         batch = problem.add(affine_error, rows[row], points[point], entries.value, loss=stage)
-        solution = _solve(
+        solution = solve_quietly(
             problem, Options(tolerance=1e-3 if stage.is_robust else 1e-8, strategy=strategy, eliminate=points)
         )
         problem.remove(batch)
@@ -90,7 +85,7 @@ def _projective(tracks: Array, loss: Loss, strategy: Strategy, rng: np.random.Ge
     start = problem.add(object_space_error, cameras[frame], points[point], seen, 1.0)
     for affinity, damping in ((0.3, 1.0), (0.05, 1e-4)):
         start.update(affinity=affinity)
-        solution = _solve(problem, Options(tolerance=1e-4, damping=damping, strategy="wiberg", eliminate=points))
+        solution = solve_quietly(problem, Options(tolerance=1e-4, damping=damping, strategy="wiberg", eliminate=points))
     basis, back = np.linalg.qr(normalized(solution[points]))
     first, spread = solution[cameras] @ back.T, normalized(basis)
     problem = Problem()
@@ -101,7 +96,7 @@ def _projective(tracks: Array, loss: Loss, strategy: Strategy, rng: np.random.Ge
         options = Options(
             tolerance=1e-3 if stage.is_robust else 1e-7, damping=1e-8, strategy=strategy, eliminate=(cameras, depths)
         )
-        solution = _solve(problem, options)
+        solution = solve_quietly(problem, options)
         problem.remove(batch)
     return solution.cost, (solution[cameras], solution[points])
 

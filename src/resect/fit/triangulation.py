@@ -2,7 +2,7 @@
 
 from typing import Annotated, TypeAlias
 
-from resect.fit.ransac import Estimator, from_two_rows
+from resect.fit.ransac import Estimator, from_rows
 from resect.symbolic.function import Traced
 from resect.symbolic.values import Vector, Vector3
 
@@ -23,4 +23,4 @@ def _midpoint(first: WorldRay, second: WorldRay) -> Vector:
     return (first[:3] + a * depths[0] + second[:3] + b * depths[1]) * 0.5
 
 
-TRIANGULATION = Estimator(sighting_error, 2, from_two_rows(_midpoint), 1)
+TRIANGULATION = Estimator(sighting_error, 2, from_rows(_midpoint), 1)

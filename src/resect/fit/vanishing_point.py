@@ -1,6 +1,6 @@
 """The direction that many edges share. An edge is the unit normal of the plane through it and its camera."""
 
-from resect.fit.ransac import Estimator, from_two_rows
+from resect.fit.ransac import Estimator, from_rows
 from resect.symbolic.function import Traced
 from resect.symbolic.scalar import Scalar
 from resect.symbolic.values import Vector, Vector3
@@ -16,4 +16,4 @@ def _intersection(first: Vector3, second: Vector3) -> Vector:
     return first.cross(second).normalized()
 
 
-VANISHING_POINT = Estimator(edge_error, 2, from_two_rows(_intersection), 1)
+VANISHING_POINT = Estimator(edge_error, 2, from_rows(_intersection), 1)

@@ -29,11 +29,11 @@ def _named(model: ModelName, values: Array, fy: float) -> dict[str, Any]:
     return {"fx": values[FOCAL], "fy": fy, "cx": values[CX], "cy": values[CY], "distortion": distortion}
 
 
-def write_camera(path: Path, cameras: Cameras, deviations: Array, rms_px: float) -> None:
+def camera_contents(cameras: Cameras, deviations: Array, rms_px: float) -> dict[str, Any]:
     """`cameras` holds one; `deviations` (8,) are those of its intrinsics. fy's takes them to be independent."""
     model, intrinsics, (width, height) = cameras.models[0], cameras.intrinsics[0], cameras.sizes[0]
     focal, stretch = intrinsics[FOCAL], 1 + intrinsics[ASPECT]
-    contents = {
+    return {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "pixel_convention": _CONVENTION,
@@ -44,6 +44,10 @@ def write_camera(path: Path, cameras: Cameras, deviations: Array, rms_px: float)
         "deviations": _named(model, deviations, np.hypot(deviations[FOCAL] * stretch, deviations[ASPECT] * focal)),
         "rms_px": float(rms_px),
     }
+
+
+def write_camera(path: Path, cameras: Cameras, deviations: Array, rms_px: float) -> None:
+    contents = camera_contents(cameras, deviations, rms_px)
     with replacing(path) as new:
         new.write_text(json.dumps(contents, indent=2, allow_nan=False, default=float) + "\n")
 

@@ -55,6 +55,11 @@ class Row:
         ]
 
 
+def _is_comment(cell: str) -> bool:
+    """Spreadsheets write their errors, such as #N/A and #DIV/0!, with the same mark."""
+    return cell.startswith("#") and not re.fullmatch(r"#(N/A|[A-ZÄÖÜ/0]+[!?])", cell)
+
+
 def _split(line: str, separator: str) -> tuple[str, ...]:
     line = line.replace("\t", " ").replace("\xa0", " ").strip() if separator == " " else line
     return tuple(cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
@@ -124,11 +129,11 @@ class _NumericTable:
 
     def rows(self, first_line: int, count: int | None = None) -> list[Row]:
         rows = _rows(self.path, self.lines[first_line - 1 :][:count], self.separator, first_line)
-        return [row for row in rows if row.cells and not row.cells[0].startswith("#")]
+        return [row for row in rows if row.cells and not _is_comment(row.cells[0])]
 
     def values(self, first_line: int, columns: dict[str, int], optional: Sequence[str]) -> Array:
         """(rows, columns). An optional column may have empty cells, which become NaN."""
-        lines = self.lines[first_line - 1 :]
+        lines = [line for line in self.lines[first_line - 1 :] if not line.startswith("# ")]
         head = [row for row in self.sample if row.line >= first_line]
         marks = {
             mark: (row, cell)
@@ -147,6 +152,7 @@ class _NumericTable:
                 delimiter=None if self.separator == " " else self.separator,
                 usecols=list(columns.values()),
                 quotechar='"',
+                comments=None,
                 ndmin=2,
             )
             if np.isfinite(values).all():

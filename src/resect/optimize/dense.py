@@ -14,13 +14,12 @@ from resect.runtime.vectors import add_product, set_product, set_zero, stack
 from resect.symbolic.function import Traced
 from resect.symbolic.program import GROUP, Recipe, group_routine, routine
 
-_TOLERANCE = 1e-3
 _next_damping = inline(next_damping)
 
 
 @cache
 def dense_solver(function: Traced[..., Any]) -> Callable[..., None]:
-    """For a residual(variable, datum): the inline function `refine(value, data, rows, loss, max_iterations)`.
+    """For residual(variable, datum): the inline function `refine(value, data, rows, loss, max_iterations, tolerance)`.
 
     It improves `value` (1, size) in place, over the given rows of `data`.
     """
@@ -38,7 +37,9 @@ def dense_solver(function: Traced[..., Any]) -> Callable[..., None]:
         return total
 
     @inline
-    def refine(value: Array, data: Array, rows: Array, loss: tuple[int, float], max_iterations: int) -> None:
+    def refine(
+        value: Array, data: Array, rows: Array, loss: tuple[int, float], max_iterations: int, tolerance: float
+    ) -> None:
         hessian, inverse, factor = stack((freedom, freedom)), stack((freedom, freedom)), stack((freedom, freedom))
         gradient, step, trial, group = stack(freedom), stack((1, freedom)), stack((1, size)), stack((GROUP, length))
         damping, growth, cost, moved = 1e-4, 2.0, cost_of(value, data, rows, loss), True
@@ -62,7 +63,7 @@ def dense_solver(function: Traced[..., Any]) -> Callable[..., None]:
             predicted = 0.0  # doubled, as the cost is
             for i in range(freedom):
                 predicted += step[0, i] * (damping * max(hessian[i, i], SMALLEST_CURVATURE) * step[0, i] - gradient[i])
-            if predicted <= _TOLERANCE * cost:
+            if predicted <= tolerance * cost:
                 return
             retract((value, step), (0, 0), trial)
             trial_cost = cost_of(trial, data, rows, loss)

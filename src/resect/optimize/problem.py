@@ -138,7 +138,14 @@ class Problem:
 
         `callback` sees the solution after each accepted step, and stops the solve by returning True.
         """
-        options, run = options or Options(), Run(self._start())
+        solution = self._solve(options or Options(), callback)
+        if solution.reason in ("iteration limit", "stalled"):
+            message = f"the solve did not converge: {solution.reason} after {solution.iterations} steps"
+            warnings.warn(message, NotConverged, stacklevel=2)
+        return solution
+
+    def _solve(self, options: Options, callback: Callable[[Solution], Any] | None) -> Solution:
+        run = Run(self._start())
         if not self._variables:
             raise InputError("the problem has no variables")
         originals, batches = [batch for batch in self._batches if len(batch.index)], self._scaled(run.state)
@@ -191,10 +198,6 @@ class Problem:
             reason = "interrupted"
         for group in self._variables:
             group.guess = run.state[group]
-        if reason in ("iteration limit", "stalled"):
-            warnings.warn(
-                f"the solve did not converge: {reason} after {run.iterations} steps", NotConverged, stacklevel=2
-            )
         return solution(reason)
 
 
@@ -211,6 +214,13 @@ def _rescale(batch: Batch, state: State) -> bool:
     if changed := abs(math.log(loss.data[1] / batch.loss.data[1])) > 0.01:
         batch.loss = loss
     return changed
+
+
+def solve_quietly(problem: Problem, options: Options) -> Solution:
+    """For a solve inside another function: silent at the iteration limit, and Ctrl-C ends the caller too."""
+    if (solution := problem._solve(options, None)).reason == "interrupted":
+        raise KeyboardInterrupt
+    return solution
 
 
 def solve_stage(problem: Problem, options: Options) -> Solution:

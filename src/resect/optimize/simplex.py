@@ -9,34 +9,11 @@ from collections.abc import Callable
 from functools import cache
 
 from resect.runtime.arrays import Array
-from resect.runtime.kernel import inline, kernel
+from resect.runtime.kernel import kernel
+from resect.runtime.selection import weighted_rank
 from resect.runtime.vectors import stack
 
 _FAINT, _PERTURBATION = 1e-9, 1e-10
-
-
-@inline
-def _where_slope_turns(lengths: Array, rises: Array, rows: Array, count: int, slope: float) -> int:
-    """The row at which the rises, in order of length, have made up for the slope: a weighted median, by quickselect."""
-    first, last, chosen = 0, count, -1
-    while first < last:
-        middle = (first + last) // 2
-        rows[middle], rows[last - 1] = rows[last - 1], rows[middle]
-        pivot, split, below = rows[last - 1], first, 0.0
-        for at in range(first, last - 1):
-            row = rows[at]
-            shorter = lengths[row] < lengths[pivot]
-            rows[at], rows[split] = rows[split], row
-            below += rises[row] * shorter
-            split += shorter
-        rows[last - 1], rows[split] = rows[split], pivot
-        if slope + below >= 0:
-            last = split
-        else:
-            slope, first, chosen = slope + below + rises[pivot], split + 1, pivot
-            if slope >= 0:
-                break
-    return chosen
 
 
 @cache
@@ -99,9 +76,7 @@ def simplex_kernel(size: int) -> Callable[..., None]:
                 for i in range(height):
                     lengths[i], rises[i], rows[ahead] = -sign * current[i] / edge[i], 2 * weights[i] * abs(edge[i]), i
                     ahead += (lengths[i] > 0) & (edge[i] != 0)
-                entering = _where_slope_turns(
-                    lengths, rises, rows, ahead, weights[basis[leaving]] - abs(slopes[leaving])
-                )
+                entering = weighted_rank(lengths, rises, rows, ahead, abs(slopes[leaving]) - weights[basis[leaving]])
                 if entering < 0:
                     break
                 pivot, basis[leaving] = edge[entering], entering

@@ -17,8 +17,8 @@ FIGURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 def plotting(
     path: Path, rows: int = 1, columns: int = 1, size: tuple[float, float] = (5, 4), **each: Any
 ) -> Iterator[Any]:
-    """Yields the axes, each `size` inches, and then saves the figure. A $ in a label stays text."""
-    with rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}):
+    """Yields the axes, each `size` inches, and then saves the figure."""
+    with rc_context({"axes.spines.top": False, "axes.spines.right": False}):
         figure = Figure((size[0] * columns, size[1] * rows), dpi=110, layout="constrained")
         yield figure.subplots(rows, columns, subplot_kw=each)
         with replacing(path) as new:

@@ -8,7 +8,7 @@ from typing import Annotated, TypeAlias
 
 import numpy as np
 
-from resect.fit.ransac import Estimator, from_two_rows
+from resect.fit.ransac import Estimator, from_rows
 from resect.geometry.rotations import Rotation3
 from resect.runtime.arrays import Array, lengths, starts_from_sizes
 from resect.symbolic.function import Traced
@@ -36,7 +36,7 @@ def _from_two(p: VectorPair, q: VectorPair) -> Rotation3:
     return Rotation3(_triad(p[3:], q[3:]).T @ _triad(p[:3], q[:3]))
 
 
-ROTATION = Estimator(rotation_error, 2, from_two_rows(_from_two), 1)
+ROTATION = Estimator(rotation_error, 2, from_rows(_from_two), 1)
 """R with b ≈ R a, for rows of two vectors (a, b)."""
 
 

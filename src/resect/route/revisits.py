@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from resect.fit.fundamental import FUNDAMENTAL
+from resect.fit.seven_point import FUNDAMENTAL
 from resect.geometry.cameras import Cameras
 from resect.imaging.codebook import IndexedPhoto, index_photo, train_codebook
 from resect.imaging.matching import match_photos

@@ -13,5 +13,9 @@ class InfeasibleError(ResectError):
     """An optimiser's constraints contradict each other."""
 
 
+class NoModelError(ResectError):
+    """The data do not determine the model that was asked for."""
+
+
 class ReconstructionError(ResectError):
     """The input is readable, but does not determine a 3D model."""

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from resect.fit.fundamental import FUNDAMENTAL
 from resect.fit.relative_pose import RELATIVE_POSE
+from resect.fit.seven_point import FUNDAMENTAL
 from resect.geometry.cameras import Cameras
 from resect.optimize.levenberg_marquardt import Options
 from resect.optimize.losses import Cauchy

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from resect.fit.fundamental import FUNDAMENTAL
+from resect.fit.seven_point import FUNDAMENTAL
 from resect.imaging.codebook import IndexedPhoto, index_photo, most_similar, train_codebook
 from resect.imaging.matching import match_photos
 from resect.imaging.overlays import on_overlay

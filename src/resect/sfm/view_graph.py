@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from resect.fit.epipolar import Match
-from resect.fit.homography import HOMOGRAPHY, planar_motions
+from resect.fit.four_point import HOMOGRAPHY, planar_motions
 from resect.fit.ransac import Fits
 from resect.fit.relative_pose import RELATIVE_POSE, relative_pose_error
 from resect.geometry.rotations import Pose3, angles_between, nearest_rotations, pose_matrices, rotated, transposed

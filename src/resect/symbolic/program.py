@@ -138,21 +138,27 @@ def routine(recipe: Recipe) -> Any:
     """`routine(tables, rows, out)` for kernels, which writes the program's outputs to the packed array `out`.
 
     Argument k is row `rows[k]` of `tables[k]`, a C-ordered float64 table. `rows` is a tuple or an int32 array.
+    One table in place of the tuple serves all arguments.
     """
 
     @primitive
     def evaluate(_: Any, tables: Any, rows: Any, out: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            table_types, values = tables, args[0]
+            if isinstance(tables, types.Array):
+                count = 1 + max(detail[0] for op, detail in recipe.build().steps if op == "input")
+                table_types = types.UniTuple(tables, count)
+                values = context.make_tuple(builder, table_types, [values] * count)
             if isinstance(rows, types.Array):
                 numbers = [
-                    _index(builder, data_pointer(context, builder, rows, args[1]), k) for k in range(len(tables))
+                    _index(builder, data_pointer(context, builder, rows, args[1]), k) for k in range(len(table_types))
                 ]
             else:
                 numbers = [
                     context.cast(builder, builder.extract_value(args[1], k), row, types.int64)
                     for k, row in enumerate(rows)
                 ]
-            results = _emit(context, builder, recipe, tables, args[0], [numbers])
+            results = _emit(context, builder, recipe, table_types, values, [numbers])
             _store_by_lane(builder, results, [data_pointer(context, builder, out, args[2])])
             return context.get_dummy_value()
 

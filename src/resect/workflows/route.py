@@ -89,7 +89,7 @@ def _drawn_in_browser(
     return accepted[-1]
 
 
-def route(
+def fit_route(
     source: PathName,
     path: PathName,
     out: PathName,

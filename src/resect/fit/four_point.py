@@ -3,10 +3,9 @@
 import numpy as np
 
 from resect.fit.epipolar import Match
-from resect.fit.ransac import Estimator
+from resect.fit.ransac import Estimator, from_rows
 from resect.geometry.rotations import nearest_rotations, pose_matrices, rotated, transposed
 from resect.runtime.arrays import Array, normalized
-from resect.runtime.kernel import inline
 from resect.symbolic.function import Traced
 from resect.symbolic.scalar import where
 from resect.symbolic.values import Matrix, Matrix3, Vector
@@ -19,7 +18,7 @@ def transfer_error(homography: Matrix3, match: Match) -> Vector:
 
 
 @Traced
-def _from_four(p: Match, q: Match, r: Match, s: Match) -> Matrix:
+def from_four(p: Match, q: Match, r: Match, s: Match) -> Matrix:
     """Write the fourth ray in the basis of the other three, on each side; H maps one scaled basis to the other."""
     source, target = Matrix(p[:3], q[:3], r[:3]), Matrix(p[3:], q[3:], r[3:])
     duals = source.cofactors()
@@ -28,16 +27,7 @@ def _from_four(p: Match, q: Match, r: Match, s: Match) -> Matrix:
     return homography * where((homography @ s[:3]).dot(s[3:]) < 0, -1, 1)
 
 
-_evaluate = _from_four.routine()
-
-
-@inline
-def four_point(rays: Array, sample: Array, models: Array) -> int:
-    _evaluate((rays, rays, rays, rays), sample, models)
-    return 1
-
-
-HOMOGRAPHY = Estimator(transfer_error, 4, four_point, 1)
+HOMOGRAPHY = Estimator(transfer_error, 4, from_rows(from_four), 1)
 
 
 def planar_motions(homographies: Array, mean_rays: Array) -> tuple[Array, Array]:

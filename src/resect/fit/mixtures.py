@@ -1,0 +1,154 @@
+"""Several structures in one data set: models proposed from neighbourhoods, chosen together, and labelled smoothly."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from resect.fit import flats, pixel_models, two_views
+from resect.fit.consensus import Robust, require_rows, rows_of, search
+from resect.fit.matches import Matches
+from resect.fit.own_models import many
+from resect.fit.ransac import Estimator
+from resect.fit.results import Fit
+from resect.fit.scatter import center_and_scatter
+from resect.fit.scores import FINEST
+from resect.runtime.arrays import Array, lengths
+from resect.runtime.errors import InputError, NoModelError
+from resect.runtime.threads import parallel_map, using_threads
+
+_KINDS: dict[str, tuple[Any, Estimator]] = {
+    "line": (flats.line, flats.LINE),
+    "plane": (flats.plane, flats.PLANE),
+    "rigid": (two_views.rigid, pixel_models.RIGID),
+    "similarity": (two_views.similarity, pixel_models.SIMILARITY),
+    "affine": (two_views.affine, pixel_models.AFFINE),
+    "homography": (two_views.homography, pixel_models.PROJECTIVE),
+    "fundamental": (two_views.fundamental, pixel_models.EPIPOLAR),
+}
+_SEEDS, _MOST_ROWS, _NEIGHBORS = 100, 3000, 6
+_TAIL = 3  # Student's degrees of freedom
+_ODDS = 2.0  # against a row being any one structure's, as a logarithm
+_PRICE = 6.0  # of a structure, in dimensions · log(rows)
+
+
+@dataclass(frozen=True)
+class Structures:
+    labels: Array
+    """(rows,) k for the k-th structure, largest first, and 0 for an outlier."""
+    fits: list[Fit | NoModelError]
+    """Each structure's model, from its own rows; or why they leave it open, as a flat object does its motion."""
+
+
+class _Evidence:
+    """How much likelier each row is under a model than as an outlier."""
+
+    def __init__(self, estimator: Estimator, rows: Array, spread: float) -> None:
+        self.estimator, self.rows, self.spread, self.tree = estimator, rows, spread, KDTree(rows)
+        self.neighbors = self.tree.query(rows, min(_NEIGHBORS + 1, len(rows)))[1][:, 1:]
+        self.dimensions = len(estimator.residual.outputs)
+
+    def errors(self, model: Array, rows: Array) -> Array:
+        errors = self.estimator.residual.evaluate(model, rows, compiled=True).reshape(len(rows), -1)
+        return np.nan_to_num(lengths(errors) / self.spread, nan=1e9, posinf=1e9)
+
+    def fitted(self, members: Array, guess: Array | None, seed: int = 0) -> tuple[Array, float] | None:
+        """A model and its noise."""
+        rows, size = self.rows[members], self.estimator.sample_size
+        found = search(
+            self.estimator, rows, self.spread, Robust(seed=seed), guess=guess, samples=40 if guess is None else 0
+        )
+        if found is None or found.count <= size + 1:
+            return None
+        typical = np.mean(self.errors(found.model, rows[found.inliers])) * math.sqrt(found.count / (found.count - size))
+        return found.model, math.hypot(typical / math.sqrt(self.dimensions), 1.5 * FINEST)
+
+    def gains(self, model: Array, noise: float) -> Array:
+        """Log odds under Student's t. Structures are coherent, so a row's neighbours vouch for it or against it."""
+        squared = (self.errors(model, self.rows) / noise) ** 2
+        own = -self.dimensions * math.log(noise) - (_TAIL + self.dimensions) / 2 * np.log1p(squared / _TAIL) - _ODDS
+        support = np.mean(own[self.neighbors] > 0, axis=1)
+        return own + 2 * np.log(support + 0.02)
+
+
+def _selected(gains: Array, price: float, chosen: list[int]) -> list[int]:
+    """The models that together gain most, less a price for each: by adding, dropping and swapping one at a time."""
+
+    def covered(models: list[int]) -> Array:
+        return gains[models].max(axis=0, initial=0)
+
+    best = covered(chosen).sum() - price * len(chosen)
+    while True:
+        moves = []
+        for kept in [chosen, *(chosen[:k] + chosen[k + 1 :] for k in range(len(chosen)))]:
+            totals = np.maximum(gains, base := covered(kept)).sum(axis=1) - price * (len(kept) + 1)
+            moves += [(base.sum() - price * len(kept), kept), (totals.max(), [*kept, int(totals.argmax())])]
+        if (move := max(moves))[0] <= best + 1e-3:
+            return chosen
+        best, chosen = move
+
+
+def _labels(gains: Array) -> Array:
+    return np.argmax(np.vstack([np.zeros(gains.shape[1]), gains]), axis=0)
+
+
+def _structures(evidence: _Evidence, rng: np.random.Generator) -> list[tuple[Array, float]]:
+    rows, size = evidence.rows, evidence.estimator.sample_size
+
+    def propose(task: tuple[int, int]) -> list[tuple[Array, float]]:
+        found = [evidence.fitted(evidence.tree.query(rows[task[0]], min(task[1], len(rows)))[1], None, task[0])]
+        for _ in range(2):  # and as it grows into the rows that it fits
+            found.append(found[-1] and evidence.fitted(evidence.gains(*found[-1]) > 0, found[-1][0]))
+        return [own for own in found[1:] if own]
+
+    seeds = rng.permutation(len(rows))[:_SEEDS].tolist()
+    reaches = [3 * size + 4, max(8 * size, len(rows) // 20)]
+    models = [
+        own for found in parallel_map(propose, [(seed, reach) for seed in seeds for reach in reaches]) for own in found
+    ]
+    if not models:
+        return []
+    gains = np.array([evidence.gains(*own) for own in models], np.float32)
+    chosen: list[int] = []
+    price = _PRICE * evidence.dimensions * math.log(len(rows))
+    for _ in range(4):
+        chosen = _selected(gains, price, chosen)
+        labels = _labels(gains[chosen])
+        groups: list[tuple[Array, Array | None]] = [(labels == k + 1, models[own][0]) for k, own in enumerate(chosen)]
+        groups += [(first[0] | second[0], None) for k, first in enumerate(groups) for second in groups[:k]][:100]
+        again = [own for own in parallel_map(lambda group: evidence.fitted(*group), groups) if own]
+        models, gains = models + again, np.vstack([gains, *(evidence.gains(*own) for own in again)], dtype=np.float32)
+    return [models[own] for own in _selected(gains, price, chosen)]
+
+
+def several(
+    kind: Literal["line", "plane", "rigid", "similarity", "affine", "homography", "fundamental"],
+    *points: Any,
+    seed: int = 0,
+    threads: int | None = None,
+) -> Structures:
+    """Every structure of a kind, in the points that the function of that name takes."""
+    if kind not in _KINDS or len(points) != 1 + _KINDS[kind][1].paired:
+        raise InputError("give a line or a plane with its points, or a relation between two images with both sets")
+    function, estimator = _KINDS[kind]
+    if estimator.paired:
+        matches = Matches.of(points[0], points[1], estimator.sample_size + 2, "a structure", True)
+        rows, places, spread = matches.rows, matches.places, matches.spread
+    else:
+        require_rows(len(rows := rows_of(points[0], estimator.sample_size, "the points")), 5, f"a {kind}")
+        rows, places = np.unique(rows, axis=0, return_inverse=True)
+        center, scatter = center_and_scatter(rows)
+        rows, spread = (rows - center) / (math.sqrt(np.trace(scatter)) or 1), rows.shape[1] ** -0.5
+    rng = np.random.default_rng(seed)
+    with using_threads(threads):
+        sample = _Evidence(estimator, rows[np.sort(rng.permutation(len(rows))[:_MOST_ROWS])], spread)
+        models = _structures(sample, rng)
+        whole = sample if len(rows) <= _MOST_ROWS else _Evidence(estimator, rows, spread)
+        labels = _labels(np.reshape([whole.gains(*own) for own in models], (len(models), len(rows))))
+        labels = np.append(labels, np.zeros(len(places), int))[places.ravel()]  # crowded matches are outliers
+        order = np.argsort(-np.bincount(labels, minlength=len(models) + 1)[1:], kind="stable")
+        labels = np.append(0, np.argsort(order) + 1)[labels]
+        parts = [tuple(np.asarray(own)[labels == k + 1] for own in points) for k in range(len(models))]
+        return Structures(labels, many(function, parts, robust=False))
