@@ -20,6 +20,7 @@ def saved(tmp_path, text):
         "Run 3 of 2024\n\nX (m)\tY (m)\n1\t2.5\n3\t-4",
         "# x y\n  1   2.5\n# a pause\n 3 -4\n",
         "1,2.5\n3,-4\n",
+        "x, y\n1.0, 2.5\n3.0, -4\n",
         "time,voltage\n1,2.5\n3,-4\n",
         'name,x,y\nm,m,m\n"a,b","1","2.5"\nc,3,−4\n',
         "P1 1 2.5\nP2 3 -4\n",
@@ -52,6 +53,8 @@ def test_a_doubtful_table_names_the_cause(tmp_path, text, cause):
         read_columns(saved(tmp_path, text), NAMES, ["x", "y"])
 
 
-@pytest.mark.parametrize("text", [",1.5,2\n3,,4\n", "Counts\n;a;b;c\nfirst;NA;1,5;2\nsecond;3;;4\n;;;\n"])
+@pytest.mark.parametrize(
+    "text", [",1.5,2\n  \n3,,4\n", ",0,1,2\n0,,1.5,2\n1,3,,4\n", "Counts\n;a;b;c\nfirst;NA;1,5;2\nsecond;3;;4\n;;;\n"]
+)
 def test_a_matrix_keeps_its_gaps(tmp_path, text):
     np.testing.assert_array_equal(read_matrix(saved(tmp_path, text)), [[np.nan, 1.5, 2], [3, np.nan, 4]])

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from resect.sfm.data import Reconstruction
     from resect.workflows.adjust import adjust
     from resect.workflows.blend import blend_files
+    from resect.workflows.compare import compare
+    from resect.workflows.export import export
     from resect.workflows.flow import flow
     from resect.workflows.map_database import map_database
     from resect.workflows.pictures import align, calibrate, find
@@ -21,18 +23,20 @@ if TYPE_CHECKING:
     from resect.workflows.stitch import stitch
     from resect.workflows.surface import grid_surface
     from resect.workflows.tour import tour
+    from resect.workflows.view import plot
 
 __version__ = "0.1.0"
 __all__ = [
-    "Reconstruction", "ResectError", "adjust", "align", "blend_files", "calibrate", "find", "fit", "fit_route", "flow",
-    "grid_surface", "linear", "map_database", "mrf", "optimize", "reconstruct", "revisits", "sculpt", "sfm", "splines",
-    "stabilize", "stitch", "surface", "tour",
+    "Reconstruction", "ResectError", "adjust", "align", "blend_files", "calibrate", "compare", "export", "find", "fit",
+    "fit_route", "flow", "grid_surface", "linear", "map_database", "mrf", "optimize", "plot", "reconstruct", "revisits",
+    "sculpt", "sfm", "splines", "stabilize", "stitch", "surface", "tour",
 ]  # fmt: skip
 _PACKAGES = "fit", "linear", "mrf", "optimize", "sfm", "splines", "surface"
 _HOMES = {
     "Reconstruction": "sfm.data",
     "ResectError": "runtime.errors",
     "blend_files": "workflows.blend",
+    "plot": "workflows.view",
     "fit_route": "workflows.route",
     "grid_surface": "workflows.surface",
     **dict.fromkeys(("align", "calibrate", "find"), "workflows.pictures"),

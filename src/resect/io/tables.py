@@ -90,6 +90,8 @@ def _separator(path: Path, lines: list[str], least_columns: int = 1) -> str:
         sample = [row for row in _rows(path, lines, separator) if any(row.cells) and len(row.cells) >= least_columns]
         sample = sample[len(sample) // 2 :]  # clear of any titles
         cells = [row.is_number(column) for row in sample for column in range(min(len(row.cells), 2000))]
+        if separator == " " and any(cell.endswith(",") for row in sample for cell in row.cells[:1]):
+            return 0
         # A comma also cuts decimals in two, so it needs a clear lead.
         return (sum(cells) + 1e-6 * (len(cells) - len(sample))) * (0.49 if separator == "," else 1)
 
@@ -129,7 +131,7 @@ class _NumericTable:
 
     def rows(self, first_line: int, count: int | None = None) -> list[Row]:
         rows = _rows(self.path, self.lines[first_line - 1 :][:count], self.separator, first_line)
-        return [row for row in rows if row.cells and not _is_comment(row.cells[0])]
+        return [row for row in rows if (row.text or len(row.cells) > 1) and not _is_comment(row.cell(0))]
 
     def values(self, first_line: int, columns: dict[str, int], optional: Sequence[str]) -> Array:
         """(rows, columns). An optional column may have empty cells, which become NaN."""
@@ -213,8 +215,12 @@ def read_matrix(path: Path) -> Array:
     first = next((row for row in table.sample if is_body(row) and (row.is_number(0) or len(row.cells) == width)), None)
     if first is None:
         raise InputError(f"{path} has no rows of numbers")
-    labelled = int(not first.is_number(0) and first.cell(0).lower() not in _MISSING)
     rows = table.rows(first.line)
+    labelled = int(
+        not any(row.is_number(0) for row in rows) and any(row.cell(0).lower() not in _MISSING for row in rows)
+    )
+    if first.cells[:3] == ("", "0", "1") and [row.cell(0) for row in rows[1:3]] == ["0", "1"]:  # as pandas numbers them
+        rows, labelled = rows[1:], 1
     while not any(rows[-1].cells):
         rows.pop()
     if uneven := [row for row in rows if len(row.cells) != len(first.cells) and any(row.cells)]:
