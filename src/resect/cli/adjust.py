@@ -13,7 +13,7 @@ def adjust(
     *,
     loss: Literal["l2", "l1", "huber", "cauchy", "tukey", "truncated"] = "l2",
     loss_scale: float | None = None,
-    strategy: Literal["simultaneous", "alternating", "wiberg"] = "simultaneous",
+    strategy: Literal["simultaneous", "alternating", "wiberg"] | None = None,
     max_iterations: int = 100,
     threads: Threads = None,
     json: Json = False,
@@ -25,7 +25,7 @@ def adjust(
         out: The file to write; for a COLMAP model, a new or empty folder.
         loss: l2 is plain least squares over every measurement; l1 sums their absolute components.
         loss_scale: Where a robust loss gives way. Estimated by default.
-        strategy: wiberg steps in the cameras alone, and solves for the points after each step.
+        strategy: wiberg steps in the cameras alone, and solves for the points after each step. It is the default for l1.
     """
     from resect.workflows.adjust import adjust
 

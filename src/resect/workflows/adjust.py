@@ -69,7 +69,7 @@ def adjust(
     *,
     loss: str = "l2",
     loss_scale: float | None = None,
-    strategy: Strategy = "simultaneous",
+    strategy: Strategy | None = None,
     max_iterations: int = 100,
     threads: int | None = None,
 ) -> dict[str, Any]:
@@ -78,6 +78,7 @@ def adjust(
     Args:
         out: A file, which is compressed if it ends in .bz2; for a COLMAP model, a new or empty folder.
         loss: "l2", "l1", or "huber", "cauchy", "tukey" or "truncated", whose `loss_scale` is estimated if not given.
+        strategy: By default "wiberg" for cameras and points under L1, where it needs far fewer steps.
     """
     source, out = Path(source), Path(out)
     if loss not in _LOSSES or max_iterations < 0:
@@ -86,6 +87,7 @@ def adjust(
     if out.exists() and (out.is_dir() != source.is_dir() or (out.is_dir() and any(out.iterdir()))):
         raise InputError(f"{out} is in the way; give a {'new or empty folder' if source.is_dir() else 'file name'}")
     name, solve, write = _loaded(source, out.suffix.lower() == ".bz2")
+    strategy = strategy or ("wiberg" if loss == "l1" and name != "g2o" else "simultaneous")
     if name == "g2o" and strategy != "simultaneous":
         raise InputError(f"a pose graph has one set of unknowns, and the {strategy} strategy needs two")
     with using_threads(threads), replacing(out) as new:
