@@ -25,7 +25,7 @@ def adjust(
         out: The file to write; for a COLMAP model, a new or empty folder.
         loss: l2 is plain least squares over every measurement; l1 sums their absolute components.
         loss_scale: Where a robust loss gives way. Estimated by default.
-        strategy: wiberg steps in the cameras alone, and solves for the points after each step. It is the default for l1.
+        strategy: wiberg steps in the cameras alone, and solves for the points after each. The default for l1.
     """
     from resect.workflows.adjust import adjust
 

@@ -1,10 +1,13 @@
 """What minimal solvers share: real roots, elimination and null spaces."""
 
 import math
+from functools import reduce
 
 from resect.runtime.arrays import Array
 from resect.runtime.kernel import inline
 from resect.runtime.vectors import stack
+from resect.symbolic.scalar import Scalar, atan2, cos, exp, log, sqrt, where
+from resect.symbolic.values import Matrix, Vector
 
 _COEFFICIENTS = 11  # of the five-point polynomial, the longest
 
@@ -72,28 +75,29 @@ def reduce_rows(matrix: Array) -> None:
                     matrix[row, k] -= factor * matrix[column, k]
 
 
-@inline
-def epipolar_null_space(rays: Array, sample: Array, basis: Array) -> None:
-    """An orthonormal basis (9 − len(sample), 9) of the matrices M with bᵀ M a = 0 for the sampled rows (a, b).
+def epipolar_null_space(*matches: Vector) -> Matrix:
+    """An orthonormal basis (9 − n, 9) of the matrices M with bᵀ M a = 0 for n matches (a, b).
 
     Householder reflections triangularise the constraints; their product's last columns are the basis.
     """
-    count, reflectors = len(sample), stack((9, 9))
-    for k in range(9):
-        vector = reflectors[k] if k < count else basis[k - count]
-        for i in range(9):
-            vector[i] = rays[sample[k], 3 + i // 3] * rays[sample[k], i % 3] if k < count else 1.0 * (i == k)
-        for step in range(min(k, count)):
-            j, dot = step if k < count else count - 1 - step, 0.0
-            for i in range(j, 9):
-                dot += reflectors[j, i] * vector[i]
-            for i in range(j, 9):
-                vector[i] -= dot * reflectors[j, i]
-        if k < count:
-            squared = 0.0
-            for i in range(k, 9):
-                squared += vector[i] * vector[i]
-            vector[k] += math.copysign(math.sqrt(squared), vector[k])
-            scale = 1 / math.sqrt(math.fabs(vector[k]) * math.sqrt(squared))  # to a squared length of two
-            for i in range(k, 9):
-                vector[i] *= scale
+
+    def reflected(vector: Vector, mirror: Vector) -> Vector:
+        return vector - mirror * mirror.dot(vector)
+
+    mirrors: list[Vector] = []
+    for k, match in enumerate(matches):
+        rest = reduce(reflected, mirrors, Vector(*(b * a for b in match[3:] for a in match[:3])))[k:]
+        lead = rest[0] + where(rest[0] < 0, -1, 1) * rest.norm()
+        mirrors.append(Vector(*[0] * k, lead, *rest[1:]) / sqrt(abs(lead) * rest.norm()))  # of squared length two
+    return Matrix(*(reduce(reflected, mirrors[::-1], unit) for unit in list(Matrix.identity(9))[len(matches) :]))
+
+
+def cubic_roots(constant: Scalar, linear: Scalar, square: Scalar, cube: Scalar) -> list[Scalar]:
+    """By Viète's and Cardano's formulae. If only one is real, the other two are NaN."""
+    a, b, c = square / (3 * cube), linear / cube, constant / cube
+    q, r = a * a - b / 3, a * a * a + (c - a * b) / 2
+    excess = r * r - q * q * q
+    angle, radius = atan2(sqrt(-excess), r) / 3, -sqrt(q)
+    along, across = radius * cos(angle), radius * sqrt(3 - 3 * cos(angle) ** 2)
+    large = where(r < 0, 1, -1) * exp(log(abs(r) + sqrt(excess)) / 3)
+    return [where(excess < 0, 2 * along, large + q / large) - a, across - along - a, -across - along - a]

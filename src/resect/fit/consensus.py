@@ -54,7 +54,7 @@ class Consensus:
     count: int
     threshold: float
     cost: float
-    """Of the search. Lower is better, among searches of the same rows in the same way."""
+    """Of the search. Lower is better, among searches of the same rows in the same way. Only a mixture's is negative."""
 
 
 def rows_of(given: Any, width: int | tuple[int, ...], name: str) -> Array:
@@ -135,13 +135,15 @@ def is_rare(total: int, count: int, sample_size: int, dimensions: int, variance:
 
 def beats_chance(estimator: Estimator, data: Array, spread: float, found: Consensus) -> bool:
     size, dimensions = estimator.sample_size, estimator.dimensions or len(estimator.residual.outputs)
+    if found.cost < -10 - dimensions * (found.count - size):  # even if chance were far likelier than it is taken to be
+        return True
     if is_rare(len(data), found.count * 2 // 3, size, dimensions, (found.threshold / spread) ** 2 / 3 + FINEST**2):
         return True
     # It is close, so rows that nearly repeat each other must count once.
     rows = data[found.inliers]
     rows = rows[np.unique(np.round(rows / (FINEST * spread)), axis=0, return_index=True)[1]]
     if estimator.paired:  # and chance is measured, for this very model, on rows paired at random
-        first, second = np.random.default_rng(0).integers(len(data), size=(2, 6000))
+        first, second = np.random.default_rng(0).integers(len(data), size=(2, 3000))
         mixed = np.hstack([data[first, :3], data[second, 3:]])[first != second]
         errors = lengths(estimator.residual.evaluate(found.model, mixed, compiled=True).reshape(len(mixed), -1))
         ball = 2 ** (-dimensions / 2) / math.gamma(dimensions / 2 + 1)  # a unit Gaussian's mass near its centre

@@ -6,16 +6,13 @@ A match is (x, y, 1) in the first image and then in the second.
 import math
 from typing import Any
 
-from resect.fit.epipolar import Match
+from resect.fit.epipolar import Match, of_matches
 from resect.fit.four_point import from_four
 from resect.fit.ransac import Estimator, from_rows
-from resect.fit.seven_point import RankTwo, seven_point
-from resect.runtime.arrays import Array
-from resect.runtime.kernel import inline
-from resect.runtime.vectors import stack
+from resect.fit.seven_point import RankTwo, seven_point_matrices
 from resect.symbolic.function import Kind, Traced
-from resect.symbolic.scalar import Scalar, cos, sin, sqrt, where
-from resect.symbolic.values import Matrix, Matrix3, Value, Vector, Vector2, Vector3
+from resect.symbolic.scalar import Scalar, cos, sin, sqrt, total, where
+from resect.symbolic.values import Matrix, Value, Vector, Vector2, Vector3
 
 
 def _matrix(model: Value) -> Matrix:
@@ -176,28 +173,14 @@ def _projective_from_four(p: Match, q: Match, r: Match, s: Match) -> Matrix:
     )
 
 
-@Traced
-def _orientation(model: Matrix3, match: Match) -> Scalar:
-    """(e × b) · F a, with e the epipole, which has one sign for all points in front (Chum, Werner and Matas 2004)."""
-    epipole = model.T[0].cross(model.T[2]) + model.T[1].cross(model.T[2]) * 0.618
-    return epipole.cross(match[3:]).dot(model @ match[:3])
-
-
-_orient = _orientation.routine()
-
-
-@inline
-def _oriented_seven_point(matches: Array, sample: Array, models: Array) -> int:
-    side, kept = stack(1), 0
-    for k in range(seven_point(matches, sample, models)):
-        positive = 0
-        for row in sample:
-            _orient((models, matches), (k, row), side)
-            positive += side[0] > 0
-        for i in range(9):
-            models[kept, i] = models[k, i]
-        kept += positive == 0 or positive == 7
-    return kept
+def _oriented_from_seven(*matches: Vector) -> list[Matrix]:
+    """With e the epipole, (e × b) · F a has one sign for all points in front (Chum, Werner and Matas 2004)."""
+    oriented = []
+    for matrix in seven_point_matrices(*matches):
+        epipole = (matrix.T[0] + matrix.T[1] * 0.618).cross(matrix.T[2])
+        sides = total(epipole.cross(match[3:]).dot(matrix @ match[:3]) > 0 for match in matches)
+        oriented.append(_unless((sides > 0) & (sides < 7), matrix))
+    return oriented
 
 
 @Traced
@@ -215,5 +198,7 @@ RIGID = Estimator(for_kind(map_sampson, Rigid2), 2, from_rows(_rigid_from_two), 
 SIMILARITY = Estimator(for_kind(map_sampson, Similar2), 2, from_rows(_similar_from_two), 1, paired=True)
 AFFINE = Estimator(for_kind(map_sampson, Affine2), 3, from_rows(_affine_from_three), 1, paired=True)
 PROJECTIVE = Estimator(for_kind(map_sampson, Projective2), 4, from_rows(_projective_from_four), 1, paired=True)
-EPIPOLAR = Estimator(for_kind(EPIPOLAR_COSTS["sampson"], RankTwo), 7, _oriented_seven_point, 3, paired=True)
+EPIPOLAR = Estimator(
+    for_kind(EPIPOLAR_COSTS["sampson"], RankTwo), 7, from_rows(of_matches(_oriented_from_seven, 7), 3), 3, paired=True
+)
 EPIPOLE = Estimator(_parallax_error, 2, from_rows(_epipole_from_two), 1)

@@ -36,14 +36,20 @@ def _draw(state: int, start: int, count: int, sample: Array) -> int:
     return state
 
 
-def from_rows(function: Traced[..., Any]) -> Callable[[Array, Array, Array], int]:
-    """A minimal solver, from a traced function of a few rows of data to their one model, or to NaN."""
+def from_rows(function: Traced[..., Any], solutions: int = 1) -> Callable[[Array, Array, Array], int]:
+    """A minimal solver, from a traced function of a few rows of data to their models, NaN where there is none."""
+
     evaluate = function.routine()
 
     @inline
     def solve(data: Array, sample: Array, models: Array) -> int:
         evaluate(data, sample, models)
-        return 0 if math.isnan(models[0, 0]) else 1
+        found = 0
+        for k in range(solutions):
+            for i in range(models.shape[1] if found < k else 0):
+                models[found, i] = models[k, i]
+            found += not math.isnan(models[k, 0])
+        return found
 
     return solve
 
@@ -198,7 +204,7 @@ def search_kernel(estimator: Estimator, thorough: bool) -> Callable[..., None]:
                             data,
                             own_rows[:taken],
                             loss,
-                            30 if exact else 10 if final else 4,
+                            30 if exact else 10 if final else 2 if thorough else 4,
                             1e-3 / taken if exact else 1e-3,
                         )
                 if final:

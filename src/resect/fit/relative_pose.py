@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from resect.fit.algebra import epipolar_null_space, real_roots, reduce_rows
-from resect.fit.epipolar import Match, sampson_error
+from resect.fit.epipolar import Match, of_matches, sampson_error
 from resect.fit.ransac import Estimator
 from resect.geometry.rotations import Pose3, Rotation3
 from resect.runtime.arrays import Array
@@ -56,6 +56,7 @@ def _pose_of_essential(essential: Matrix3, match: Match) -> Pose3:
     return Pose3(rotation, translation * where(first > 0, 1, -1))
 
 
+_null_space = of_matches(epipolar_null_space, 5).routine()
 _decompose = _pose_of_essential.routine()
 
 # E = x X + y Y + z Z + W. The cubic monomials of (x, y, z), in the order that makes elimination leave z alone.
@@ -99,7 +100,7 @@ def _constraints(basis: Array, matrix: Array) -> None:
 @inline
 def five_point(rays: Array, sample: Array, models: Array) -> int:
     basis, matrix, hidden = stack((4, 9)), stack((10, 20)), stack((3, 3, 5))
-    epipolar_null_space(rays, sample, basis)
+    _null_space(rays, sample, basis)
     _constraints(basis, matrix)
     reduce_rows(matrix)
     # Rows xxz − z·xx, yyz − z·yy and xyz − z·xy are linear in (x, y, 1), with polynomials in z as coefficients.

@@ -161,6 +161,10 @@ def homography(
     return _map("a homography", models.PROJECTIVE, first, second, cost, robust, sigma)
 
 
+def _skew(x: float, y: float, z: float) -> Array:
+    return np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+
+
 def _beyond_the_plane(matches: Matches, found: Consensus, how: Robust | None) -> Consensus:
     """A plane and any two wrong matches give a matrix that most rows fit, so the rest must find the epipole again.
 
@@ -180,7 +184,7 @@ def _beyond_the_plane(matches: Matches, found: Consensus, how: Robust | None) ->
         epipole := search(models.EPIPOLE, carried, spread, replace(how, ordered=False), matches.unit, samples=2000)
     ):
         other = search(
-            models.EPIPOLAR, rows, spread, how, matches.unit, np.cross(epipole.model, plane.model, axis=0), 1
+            models.EPIPOLAR, rows, spread, how, matches.unit, _skew(*epipole.model.tolist()) @ plane.model, 1
         )
         found = other if other and other.cost < found.cost else found
     witnesses = away & found.inliers
