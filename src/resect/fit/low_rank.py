@@ -91,8 +91,8 @@ def relaxed_start(entries: Entries, rank: int, loss: Loss, rng: np.random.Genera
     and a fading ridge lead to the best optimum far more often than the plain problem does.
     """
     factors: Any = [rng.normal(size=(count, min(rank + 1, *entries.shape))) for count in entries.shape]
-    for ridge, damping in ((1e-2, 1.0), (1e-4, 1e-4)):
-        options = Options(tolerance=1e-3, damping=damping, strategy="wiberg")
+    for step, ridge in enumerate(10 ** np.arange(rng.uniform(-2.5, -1.5), -5.3, -1.0)):  # each start by another path
+        options = Options(tolerance=1e-3, damping=1e-4 if step else 1.0, strategy="wiberg")
         factors = solved(entries, factors, loss, options, ridge * (loss.scale or 1))[1]
     return balanced(factors, rank)
 
@@ -110,7 +110,7 @@ def _attempt(
     elif loss == "l1":
         factors = relaxed_start(entries, rank, Huber(0.1), rng)
         factors = solved(entries, factors, Huber(), replace(options, tolerance=1e-3))[1]
-        solution, factors = solved(entries, balanced(factors, rank), L1(), options)
+        solution, factors = solved(entries, balanced(factors, rank), L1(), replace(options, max_iterations=20))
     else:
         factors = relaxed_start(entries, rank, Loss(), rng)
         solution, factors = solved(entries, factors, Loss(), replace(options, tolerance=1e-9, max_iterations=500))
@@ -167,7 +167,7 @@ def factorize(
 
     Args:
         loss: "l1" resists outliers. "poisson" takes counts, and gives non-negative factors of their rates.
-        starts: By default it restarts until the best optimum repeats, at most 20 times.
+        starts: By default it restarts until the best optimum repeats, at most 20 times, or 8 under L1.
     """
     matrix, weights = _checked(matrix, rank, loss, weights)
     observed = ~np.isnan(matrix)
@@ -192,9 +192,16 @@ def factorize(
         options, close = Options(strategy=strategy), 1e-6 if loss == "l2" else 1e-3
         with using_threads(threads):
             best = best_of(
-                lambda rng: _attempt(entries, rank, loss, options, rng), starts, seed, close, 1e-12 * len(row)
+                lambda rng: _attempt(entries, rank, loss, options, rng),
+                starts,
+                seed,
+                close,
+                1e-12 * len(row),
+                8 if loss == "l1" else 20,
             )
-        factors, tries, agreeing = best.result, best.starts, best.agreeing
+            factors, tries, agreeing = best.result, best.starts, best.agreeing
+            if loss == "l1":  # its last steps are many and small, so only the best start takes them
+                factors = solved(entries, factors, L1(), replace(options, max_iterations=100))[1]
     left, right = np.full((len(rows), rank), np.nan), np.full((len(columns), rank), np.nan)
     left[rows], right[columns] = factors if loss == "poisson" else balanced((factors[0] * scale, factors[1]), rank)
     product = left @ right.T

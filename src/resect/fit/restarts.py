@@ -9,7 +9,6 @@ import numpy as np
 from resect.runtime.errors import InputError
 
 Result = TypeVar("Result")
-_MOST_STARTS = 20
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,7 @@ def best_of(
     seed: int,
     close: float,
     floor: float,
+    most: int = 20,
 ) -> Best[Result]:
     """`attempt` returns a cost and its result. Costs agree within the share `close`, or within `floor`.
 
@@ -33,7 +33,7 @@ def best_of(
     if starts is not None and starts < 1:
         raise InputError(f"starts must be at least 1, not {starts}")
     costs: list[float] = []
-    for number in range(starts or _MOST_STARTS):
+    for number in range(starts or most):
         cost, result = attempt(np.random.default_rng([seed, number]))
         if not costs or cost < min(costs):
             best = result

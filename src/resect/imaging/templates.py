@@ -115,24 +115,34 @@ def _pyramid(base: _Level) -> tuple[list[_Level], list[float]]:
 def _contenders(levels: list[_Level], losses: list[float], count: int | None, least: float) -> Array | None:
     """Peaks at the finest level. None if so many contend that a finer start is quicker."""
     scores = levels[-1].scores()
+    if len(levels) == 1:
+        _, best, _, corner = cv2.minMaxLoc(scores)
+        return np.array([[best, *corner]]) if count == 1 else _maxima(scores, least)
     sample = scores[:: 1 + len(scores) // 64, :: 1 + scores.shape[1] // 64]
     typical = float(np.median(sample[np.isfinite(sample)])) if np.isfinite(sample).any() else 0.0
+    coarse = _maxima(scores, typical)
 
-    def bar(wanted: float, depth: int) -> float:
-        return wanted - (1.2 * losses[depth] + 0.01 * depth) * abs(wanted - typical)
+    def followed(peaks: Array, wanted: float) -> Array | None:
+        """Those that could still reach `wanted`, level by level."""
+        for depth in range(len(levels) - 1, 0, -1):
+            peaks = peaks[peaks[:, 0] >= wanted - (1.2 * losses[depth] + 0.01 * depth) * abs(wanted - typical)]
+            finer = levels[depth - 1]
+            if len(peaks) * (2 * finer.template[..., 0].size + _CALL_PIXELS) > finer.image[..., 0].size:
+                return None
+            climbed = {finer.climbed(2 * int(x) - 2, 2 * int(y) - 2) for _, x, y in peaks}
+            peaks = np.reshape(sorted(climbed, key=lambda peak: (-peak[0], peak[2], peak[1])), (-1, 3))
+        return peaks
 
-    peaks = _maxima(
-        scores, bar(float(scores.max()), len(levels) - 1) if count == 1 else max(bar(least, len(levels) - 1), typical)
-    )
-    for depth in range(len(levels) - 1, 0, -1):
-        wanted = _apart(peaks, levels[depth].template.shape, count)[:, 0] if count else np.empty(0)
-        peaks = peaks[peaks[:, 0] >= bar(max(wanted[-1] if len(wanted) == count else least, least), depth)]
-        finer = levels[depth - 1]
-        if len(peaks) * (2 * finer.template[..., 0].size + _CALL_PIXELS) > finer.image[..., 0].size:
-            return None
-        climbed = {finer.climbed(2 * int(x) - 2, 2 * int(y) - 2) for _, x, y in peaks}
-        peaks = np.reshape(sorted(climbed, key=lambda peak: (-peak[0], peak[2], peak[1])), (-1, 3))
-    return peaks
+    # The most promising few set the score to beat.
+    shape, found = levels[0].template.shape, np.empty((0, 3))
+    if (
+        count
+        and (first := followed(_apart(coarse[: 50 * count], levels[-1].template.shape, count + 4), -1e30)) is not None
+    ):
+        found = _apart(first, shape, count)
+    if (rest := followed(coarse, max(least, found[-1, 0]) if len(found) == count else least)) is None:
+        return None
+    return (both := np.vstack([found, rest]))[np.argsort(-both[:, 0], kind="stable")]
 
 
 def _between_pixels(level: _Level, x: int, y: int) -> tuple[float, float]:

@@ -26,7 +26,7 @@ from resect.runtime.arrays import Array
 from resect.runtime.threads import parallel_map, parallel_ranges
 
 _GRAIN = 8000
-_LONG_TRACKS = 1000  # kept unknowns for each eliminated variable, from which forming S outlasts conjugate gradients
+_LONG_TRACKS = 500  # kept unknowns for each eliminated variable, from which forming S outlasts conjugate gradients
 _CG_TOLERANCE, _CG_ITERATIONS, _SLOW_CG = 0.02, 500, 40
 
 
