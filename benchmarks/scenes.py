@@ -7,6 +7,7 @@ are kept in benchmarks/work (or RESECT_WORK); delete a scene's folder there to t
 import filecmp
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -36,6 +37,7 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 
 def resect(*arguments):
     """The report, the whole process's seconds and its peak memory in MB."""
+    shutil.rmtree(Path(arguments[2]) / ".resect", ignore_errors=True)  # or the run would reuse the last one's work
     report, measured = subprocess.check_output([sys.executable, "-c", METER, *map(str, arguments)]).splitlines()
     return json.loads(report), *map(float, measured.split())
 

@@ -56,7 +56,7 @@ class SchurObjective:
             structure.part(group, self._damped, self._damped)[:] = 0
         tracks = np.diff(structure.links[0])
         self.implicit = linear_solver == "implicit" or (
-            linear_solver == "auto" and structure.size * (tracks @ tracks) > _LONG_TRACKS * tracks.sum() + 1e7
+            linear_solver == "auto" and structure.size * (tracks @ tracks) > max(_LONG_TRACKS * tracks.sum(), 1e7)
         )
         """Whether Wᵀ V⁻¹ W is only applied, and never formed."""
         self.pattern = reduced_pattern(structure.links, structure.direct, not self.implicit)
