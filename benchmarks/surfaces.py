@@ -120,9 +120,9 @@ def blending():
     def row(share):
         axes = (int(share * width / 2), int(share * height / 2))
         mask = cv2.ellipse(np.zeros((height, width), np.uint8), (width // 2, height // 2), axes, 0, 0, 360, 255, -1)
-        found, seconds = timed(lambda: blend(source, target, mask))
+        found, seconds = timed(lambda: blend(source, target, mask), 9)
         _, peer = timed(
-            lambda: cv2.seamlessClone(source, target, mask.copy(), (width // 2, height // 2), cv2.NORMAL_CLONE)
+            lambda: cv2.seamlessClone(source, target, mask.copy(), (width // 2, height // 2), cv2.NORMAL_CLONE), 9
         )
         miss = np.abs(found - direct_blend(source, target, mask > 0).clip(0, 255)).max()
         return {
@@ -132,7 +132,7 @@ def blending():
             "s, OpenCV": peer,
         }
 
-    return [row(0.4), row(0.95)]
+    return [row(0.4), row(0.7), row(0.95)]
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
 
 
-def _natural_order(name: str) -> list[str | float]:
+def natural_order(name: str) -> list[str | float]:
     """2.jpg comes before 10.jpg."""
     return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", name))]
 
@@ -47,7 +47,7 @@ class FrameFolder:
 
     def __init__(self, path: Path, names: list[str], rate: float) -> None:
         self.path, self.rate, self.count = path, rate, len(names)
-        self.files = [path / name for name in sorted(names, key=_natural_order)]
+        self.files = [path / name for name in sorted(names, key=natural_order)]
         height, width, _ = read_picture(self.files[0]).shape
         self.size = width, height
 

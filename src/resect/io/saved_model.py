@@ -8,7 +8,7 @@ from typing import Any
 
 from resect.io.colmap_model import Numbering
 from resect.io.colmap_reader import read_colmap_model
-from resect.io.frame_folder import _natural_order
+from resect.io.frame_folder import natural_order
 from resect.io.output_folder import REPORT
 from resect.runtime.errors import InputError
 from resect.sfm.data import Reconstruction
@@ -63,4 +63,4 @@ class SavedModel:
     @property
     def name_order(self) -> list[int]:
         """The photos by name, with 2.jpg before 10.jpg."""
-        return sorted(range(len(self.model.names)), key=lambda k: _natural_order(self.model.names[k]))
+        return sorted(range(len(self.model.names)), key=lambda k: natural_order(self.model.names[k]))

@@ -1,5 +1,6 @@
 """The default preconditioner on a grid: a V-cycle whose interpolation is read from the matrix."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,15 @@ class _Level:
         level = _Level(coarse, seams, self._depth + 1)
         self._coarser = transfer, change, level, np.zeros(level.size)
         return level
+
+    def twin(self) -> "_Level":
+        """With the same matrices, and vectors of its own."""
+        twin = copy(self)
+        twin._x, twin._residual = np.zeros(self.size), np.zeros(self.size)
+        if self._coarser:
+            transfer, change, level, _ = self._coarser
+            twin._coarser = transfer, change, level.twin(), np.zeros(level.size)
+        return twin
 
     def _joined(self) -> Array:
         """(count,) the nodes that have a neighbour."""
@@ -126,6 +136,12 @@ class Multilevel:
             self.levels.append(level := level.coarsen(freedom))
             freedom = _freedom(level.matrix, level.seams.couplings)
         parallel_map(_Level.factorize, self.levels)
+
+    def twin(self) -> "Multilevel":
+        """For another thread."""
+        twin = copy(self)
+        twin.levels = [self.levels[0].twin()]
+        return twin
 
     def __call__(self, residual: Array) -> Array:
         return self.levels[0].cycle(residual)

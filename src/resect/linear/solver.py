@@ -1,6 +1,7 @@
 """Solving A x = b for a sparse symmetric positive definite A."""
 
 from collections.abc import Iterator
+from copy import copy
 from typing import Any, Literal
 
 import numpy as np
@@ -66,6 +67,15 @@ class Solver:
         self._diagonal = self._matrix.diagonal()
         self._precondition = default_inverse(self._matrix) if preconditioner is None else as_function(preconditioner)
         self._product = np.empty(len(self._diagonal))
+
+    def twin(self) -> "Solver":
+        """For another thread, with the set-up shared. A preconditioner of your own must be safe for that."""
+        twin = copy(self)
+        twin._product = np.empty_like(self._product)
+        twin._precondition = (
+            self._precondition.twin() if isinstance(self._precondition, Multilevel) else self._precondition
+        )
+        return twin
 
     def _multiply(self, x: Array) -> Array:
         return self._matrix.multiply(x, self._product) if isinstance(self._matrix, GridMatrix) else self._matrix @ x

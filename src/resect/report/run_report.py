@@ -35,11 +35,16 @@ def _doubts(model: Reconstruction, photos: list[dict[str, Any]]) -> list[str]:
 
 def _verdict(report: dict[str, Any], weak: int) -> dict[str, Any]:
     """It judges how well the photos agree with each other, which is all that a run can know."""
-    placed, given, others = report["registered"], report["photos"], len(report["models"]) - 1
+    lost = [photo for photo in report["left_out"] if "exact copy" not in photo["reason"]]
+    placed, given, others = (
+        report["registered"],
+        report["photos"] - len(report["left_out"]) + len(lost),
+        len(report["models"]) - 1,
+    )
     rejected = sum(point["role"] == "rejected" for point in report["control_points"])
     notes = {
         f"The photos fall into {others + 1} separate models. Take photos that link them.": others,
-        f"Left out: {len(report['left_out'])}. The reasons are below.": report["left_out"],
+        f"Left out: {len(lost)}. The reasons are below.": lost,
         f"Weakly placed: {weak}. Take more photos near those marked below, from other positions.": weak,
         f"Geotags that contradict the photos and were not used: {len(report['rejected_geotags'])}.": report[
             "rejected_geotags"

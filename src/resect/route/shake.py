@@ -15,7 +15,7 @@ from resect.optimize import Cauchy, Options, Problem, Rotation3, Scalar, Vector,
 from resect.route.moments import ROTATION
 from resect.runtime.arrays import Array, lengths, normalized
 from resect.runtime.threads import parallel_map
-from resect.sfm.upright import _vertical, leveling
+from resect.sfm.upright import leveling, vertical_of
 
 _POINTS, _EDGES, _SHORTEST_EDGE = 300, 150, 12
 _CUT_BELOW = 0.3  # of the corners followed; across a cut, some find a look-alike
@@ -64,7 +64,7 @@ def _leveled(steps: Array, edges: Array, frame: Array, all_round: bool, seed: in
     window, normals = np.arange(len(chain)) // _FRAMES_PER_VERTICAL, normalized(np.cross(edges[:, 0], edges[:, 1]))
     tops = normalized(gaussian_filter1d(chain @ _TOP, 2 * _FRAMES_PER_VERTICAL, axis=0))[::_FRAMES_PER_VERTICAL]
     turned = rotated(chain[frame], normals), rotated(chain[frame], edges[:, 0])
-    found, convincing = _vertical(*turned, window[frame], tops, 30, seed)
+    found, convincing = vertical_of(*turned, window[frame], tops, 30, seed)
     ups = np.where(convincing[:, None], found, tops)
     vertical = convincing[window[frame]] & (np.abs(np.sum(turned[0] * ups[window[frame]], axis=1)) < 3 * _EDGE_SIGMA)
     if not all_round:  # an unknown lens bends edges, which passes for roll unless the other side's cancel it

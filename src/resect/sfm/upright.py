@@ -30,7 +30,7 @@ def _edge_normals(collection: Collection) -> tuple[Array, Array, Array]:
     return photo, normalized(np.cross(ends[::2], ends[1::2])), ends[::2]
 
 
-def _vertical(
+def vertical_of(
     normals: Array, rays: Array, group: Array, guesses: Array, reach_deg: float, seed: int
 ) -> tuple[Array, Array]:
     """For each group of edges, the vanishing point near its guess, and whether that is convincing."""
@@ -53,7 +53,7 @@ def _vertical(
 def ups_of_photos(collection: Collection, seed: int) -> tuple[Array, Array]:
     """(photos, 3) the world's up in each camera, and whether a gimbal or vertical edges gave it."""
     cues, (photo, normals, rays) = collection.cues, _edge_normals(collection)
-    found, convincing = _vertical(normals, rays, photo, cues.ups, 30, seed)
+    found, convincing = vertical_of(normals, rays, photo, cues.ups, 30, seed)
     return np.where((convincing & ~cues.up_measured)[:, None], found, cues.ups), convincing | cues.up_measured
 
 
@@ -78,7 +78,7 @@ def up_candidates(collection: Collection, axes: Array, seen: Array, seed: int) -
     used = np.flatnonzero(seen[photo])
     used = used[:: 1 + len(used) // 5000]
     normals, rays = (rotated(axes[photo[used]], own[used]) for own in (normals, rays))
-    found, convincing = _vertical(normals, rays, np.zeros(len(used), int), level.direction[None], 25, seed)
+    found, convincing = vertical_of(normals, rays, np.zeros(len(used), int), level.direction[None], 25, seed)
     if convincing[0]:
         level = Up(found[0], math.radians(0.5))
     # Photos that all look one way show a wall or the ground. A wall's are all the same way up.

@@ -6,6 +6,7 @@ from resect.linear.grid_matrix import GridMatrix
 from resect.linear.solver import Solver
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
+from resect.runtime.threads import parallel_map
 from resect.surface.grid import check_memory
 
 _ENDS = ((np.s_[:-1, :], np.s_[1:, :]), (np.s_[:, :-1], np.s_[:, 1:]))
@@ -71,18 +72,25 @@ def blend(
     padded = np.pad(mask, 1).take(rows + 1, 0, mode="clip")
     if not (region := padded.take(columns + 1, 1, mode="clip")).any():
         raise InputError(f"at {at[0]} {at[1]}, the masked part of the source lies outside the target")
-    check_memory(region.shape, 250)
+    check_memory(region.shape, 400)
     matrix, is_loose = _laplacian(region), region.all()
     matrix.bands[0, 0] += is_loose  # with no border to meet, the target's mean is kept
     solver, exact = Solver(matrix), np.result_type(source, pixels, np.float32)
-    for channel in range(source.shape[2]):
-        patch = source[..., channel].take(rows, 0, mode="clip").take(columns, 1, mode="clip").astype(exact)
+
+    planes = np.moveaxis(source.take(rows, 0, mode="clip").take(columns, 1, mode="clip"), 2, 0)
+
+    def blend_channel(channel: int) -> None:
+        patch = planes[channel].astype(exact)
         under = pixels[window][..., channel]
         side = _right_side(patch, under, region, mixed).ravel()
-        values = solver.solve(side, tolerance=1e-4 if pixels.itemsize == 1 else 1e-7).reshape(region.shape) + patch
+        values = (
+            solver.twin().solve(side, tolerance=1e-3 if pixels.itemsize == 1 else 1e-7).reshape(region.shape) + patch
+        )
         if is_loose:
             values += under.mean() - values.mean()
         if pixels.dtype.kind in "iu":
             np.clip(np.rint(values, out=values), np.iinfo(pixels.dtype).min, np.iinfo(pixels.dtype).max, out=values)
         np.copyto(under, values, "unsafe", where=region)
+
+    parallel_map(blend_channel, range(source.shape[2]))
     return result

@@ -44,7 +44,7 @@ class Tracked:
     mask: Array | None
 
 
-def _is_round(clip: Clip) -> bool:
+def is_round(clip: Clip) -> bool:
     """By the vote of a few early frames: a clip may fade in."""
     if clip.size[0] != 2 * clip.size[1]:
         return False
@@ -54,7 +54,7 @@ def _is_round(clip: Clip) -> bool:
 def track(
     clip: Clip, model: ModelName | None, mask: Array | None, scratch: IO[bytes], advance: Callable[[], None]
 ) -> Tracked:
-    size, wraps = np.array(clip.size), model == "equirectangular" if model else _is_round(clip)
+    size, wraps = np.array(clip.size), model == "equirectangular" if model else is_round(clip)
     camera = Cameras.centered("equirectangular" if wraps else "pinhole", size[None], GUESSED_VIDEO_FOCAL * size.max())
     tracker, odometer, log, frames = Tracker(wraps=wraps), Odometer(camera), CornerLog(scratch), iter(clip)
     seconds, steps, sharp = array("d"), array("d"), array("d")

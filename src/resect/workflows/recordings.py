@@ -20,7 +20,7 @@ from resect.io.video import Video, write_video
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
 from resect.runtime.threads import parallel_map
-from resect.workflows.clips import _is_round
+from resect.workflows.clips import is_round
 from resect.workflows.extraction import GUESSED_VIDEO_FOCAL
 from resect.workflows.sources import Clip
 
@@ -47,7 +47,7 @@ def camera_of(clip: Clip, fov: float | None = None) -> Cameras:
     size = np.array([clip.size])
     if fov is not None and not (5 <= fov <= 150 or fov == 360):
         raise InputError(f"--fov must be from 5 to 150 degrees, or 360, not {fov:g}")
-    if fov == 360 or (fov is None and _is_round(clip)):
+    if fov == 360 or (fov is None and is_round(clip)):
         return Cameras.centered("equirectangular", size, np.ones(1))
     focal = GUESSED_VIDEO_FOCAL if fov is None else 0.5 / math.tan(math.radians(fov) / 2)
     return Cameras.centered("pinhole", size, focal * size.max(axis=1))
