@@ -33,7 +33,7 @@ from resect.runtime.errors import ResectError
 
 app = App(
     name="resect",
-    help="Photos to cameras and 3D points.",
+    help="Photos and video to cameras, 3D points and surfaces.",
     version=__version__,
     default_parameter=Parameter(negative=()),
     help_format="plaintext",
