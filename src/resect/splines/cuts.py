@@ -7,9 +7,9 @@ into them as a plane, so an edge follows the line that was drawn and not the gri
 import numpy as np
 from scipy.sparse import csr_array
 
+from resect.geometry.crossings import grid_crossings, segments_of
 from resect.runtime.arrays import Array, normalized
 from resect.splines.bending import slope_weights
-from resect.splines.polylines import grid_crossings
 from resect.splines.quadtree import CORNERS, Quadtree, weighted_rows
 
 _BORROWING = 4  # cells over which a plane is carried into a sharp corner
@@ -30,7 +30,7 @@ class Crossings:
 
     def __init__(self, extent: Array, creases: list[Array], tears: list[Array]) -> None:
         lines = [_overshooting(line) + _NUDGE for line in (*creases, *tears)]
-        found = [grid_crossings(line, axis) for line in lines for axis in (0, 1)]
+        found = [grid_crossings(segments_of(line), axis, extent[axis])[0] for line in lines for axis in (0, 1)]
         which = np.repeat(np.arange(len(found)), [len(points) for points in found])
         points = np.concatenate([np.empty((0, 2)), *found])
         within = np.all((points >= 0) & (points <= extent), axis=1)

@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
+from resect.geometry.crossings import grid_crossings, segments_of
 from resect.linear.grid_matrix import GridMatrix, square_reach
-from resect.runtime.arrays import Array, group_of_rows, normalized, starts_from_sizes
+from resect.runtime.arrays import Array, normalized
 from resect.runtime.errors import InputError
 from resect.surface.grid import Grid
 
@@ -25,19 +26,13 @@ def _segments(grid: Grid, lines: Sequence[Array]) -> Array:
             raise InputError("tears and creases are lists of lines, each of two or more finite points (x, y)")
         points = grid.in_cells(line) + _NUDGE
         points[[0, -1]] += 1e-3 * normalized(points[[0, -1]] - points[[1, -2]])
-        found.append(np.stack([points[:-1], points[1:]], axis=1))
+        found.append(segments_of(points))
     return np.concatenate(found)
 
 
-def _crossings(segments: Array, shape: tuple[int, int], axis: int) -> tuple[Array, Array]:
+def _on_edges(segments: Array, shape: tuple[int, int], axis: int) -> tuple[Array, Array]:
     """Where segments cross the edges that run along x (axis 0) or y: the places (n, 2), and which segment."""
-    levels = np.clip(np.ceil(np.sort(segments[:, :, 1 - axis], axis=1)), 0, shape[axis]).astype(int)
-    starts = starts_from_sizes(levels[:, 1] - levels[:, 0])
-    which = group_of_rows(starts)
-    level = levels[which, 0] + np.arange(len(which)) - starts[which]
-    first, span = segments[which, 0], segments[which, 1] - segments[which, 0]
-    places = first + span * ((level - first[:, 1 - axis]) / span[:, 1 - axis])[:, None]
-    places[:, 1 - axis] = level
+    places, which = grid_crossings(segments, 1 - axis, shape[axis] - 1)
     inside = (places[:, axis] >= 0) & (places[:, axis] < shape[1 - axis] - 1)
     return places[inside], which[inside]
 
@@ -45,7 +40,7 @@ def _crossings(segments: Array, shape: tuple[int, int], axis: int) -> tuple[Arra
 def _cut(edges: tuple[Array, Array], segments: Array, shape: tuple[int, int]) -> tuple[Array, Array]:
     across, up = edges[0].copy(), edges[1].copy()
     for axis, joined in enumerate((across, up)):
-        columns, rows = _crossings(segments, shape, axis)[0].astype(int).T
+        columns, rows = _on_edges(segments, shape, axis)[0].astype(int).T
         joined[rows, columns] = False
     return across, up
 
@@ -109,7 +104,7 @@ class Continuity:
         """
         smooth, joined = (own[axis].T if axis else own[axis] for own in (self._smooth, self._joined))
         weights = (smooth[:, 1:] & smooth[:, :-1]) * 1.0
-        places, which = _crossings(self._creases, self.grid.shape, axis)
+        places, which = _on_edges(self._creases, self.grid.shape, axis)
         line, edge = places[:, 1 - axis].astype(int), places[:, axis].astype(int)
         misses, least = places[:, axis] - np.rint(places[:, axis]), np.ones(len(self._creases))
         np.minimum.at(least, which, np.abs(misses))
