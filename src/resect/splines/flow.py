@@ -13,12 +13,14 @@ from scipy.sparse import csr_array
 from resect.linear.conjugate_gradients import conjugate_gradients
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
+from resect.runtime.memory import require_memory
 from resect.splines.brightness import enlarged, normal_equations, padded
 from resect.splines.patches import propagate, search
 from resect.splines.quadtree import Quadtree, weighted_rows
 from resect.splines.rasters import gather, rasterize, tree_following
 
 MAX_PIXELS = 50_000_000
+_BYTES_PER_PIXEL = 160
 _SMALLEST_SIDE = 16
 _DEPTH = 3  # cells from 2 to 16 pixels
 _DETAIL = 0.15  # pixels of flow that a split must change
@@ -140,6 +142,7 @@ def optical_flow(first: Array, second: Array, smoothing: float = 1.0) -> Flow:
         raise InputError(f"the pictures differ in size: {width}×{height} and {second.shape[1]}×{second.shape[0]}")
     if height * width > MAX_PIXELS:
         raise InputError(f"{width}×{height} is over {MAX_PIXELS // 10**6} megapixels; scale the pictures down")
+    require_memory(_BYTES_PER_PIXEL * height * width, f"flow at {width}×{height}", "scale the pictures down")
     if not 1e-3 <= smoothing <= 1e3:
         raise InputError(f"smoothing must be from 0.001 to 1000, not {smoothing}")
     greys = _grey(first), _grey(second)

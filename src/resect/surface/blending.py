@@ -6,8 +6,8 @@ from resect.linear.grid_matrix import GridMatrix
 from resect.linear.solver import Solver
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
+from resect.runtime.memory import require_memory
 from resect.runtime.threads import parallel_map
-from resect.surface.grid import check_memory
 
 _ENDS = ((np.s_[:-1, :], np.s_[1:, :]), (np.s_[:, :-1], np.s_[:, 1:]))
 
@@ -72,7 +72,7 @@ def blend(
     padded = np.pad(mask, 1).take(rows + 1, 0, mode="clip")
     if not (region := padded.take(columns + 1, 1, mode="clip")).any():
         raise InputError(f"at {at[0]} {at[1]}, the masked part of the source lies outside the target")
-    check_memory(region.shape, 400)
+    require_memory(400 * region.size, f"blending {region.size:,} pixels", "scale the pictures down")
     matrix, is_loose = _laplacian(region), region.all()
     matrix.bands[0, 0] += is_loose  # with no border to meet, the target's mean is kept
     solver, exact = Solver(matrix), np.result_type(source, pixels, np.float32)

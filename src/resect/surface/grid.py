@@ -1,7 +1,6 @@
 """A regular grid of nodes in the plane."""
 
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
+from resect.runtime.memory import require_memory
 
 _BYTES_PER_NODE = 700  # two trial fits at a time
 _NODES_PER_POINT = 8
@@ -16,12 +16,8 @@ _DEFAULT_NODES = (100**2, 2000**2)
 
 
 def check_memory(shape: tuple[float, float], bytes_per_node: int = _BYTES_PER_NODE) -> None:
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**36
-    if not (needed := float(shape[0]) * float(shape[1]) * bytes_per_node) <= memory:
-        raise InputError(
-            f"a grid of {shape[1]:,.0f} × {shape[0]:,.0f} nodes needs about {needed / 1e9:,.0f} GB, and this machine "
-            f"has {memory / 1e9:.0f} GB; use a wider spacing or narrower bounds"
-        )
+    job = f"a grid of {shape[1]:,.0f} × {shape[0]:,.0f} nodes"
+    require_memory(float(shape[0]) * float(shape[1]) * bytes_per_node, job, "use a wider spacing or narrower bounds")
 
 
 def _checked_spacing(spacing: float) -> float:
