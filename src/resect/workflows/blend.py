@@ -25,8 +25,13 @@ def _opacity(path: Path) -> Array | None:
 
 def _region(pixels: Array, opacity: Array | None) -> Array:
     """Where a mask is bright. A stroke of any colour on a transparent layer counts too, as do masks of 0 and 1."""
-    values = pixels.max(axis=2) if opacity is None else opacity
-    return values > values.max() // 2
+    values = pixels.max(axis=2)
+    if opacity is None:
+        return values > values.max() // 2
+    painted = opacity > opacity.max() // 2
+    bright = painted & (values > 127)
+    # Black and white together are a mask already, whose margin happens to be transparent.
+    return bright if bright.any() and np.any(painted & (values < 32)) else painted
 
 
 def blend_files(
@@ -55,4 +60,6 @@ def blend_files(
     if opacities[1] is not None and out.suffix.lower() not in (".jpg", ".jpeg", ".bmp"):
         result = np.dstack([result, opacities[1]])
     write_picture(result, out)
-    return {"width": result.shape[1], "height": result.shape[0], "masked_pixels": int(region.sum())}
+    x, y = at
+    landed = region[max(-y, 0) : result.shape[0] - y, max(-x, 0) : result.shape[1] - x]
+    return {"width": result.shape[1], "height": result.shape[0], "masked_pixels": int(landed.sum())}
