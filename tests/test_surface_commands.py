@@ -88,6 +88,7 @@ def test_bad_requests_name_their_cause(run, plane, monkeypatch, tmp_path):
     for words, reason in (
         (("z.npy", "--spacing", 1e-6), "GB"),
         (("z.npy", "--bounds", 100, 110, 0, 10), "no point"),
+        (("z.npy", "--bounds", 0, "inf", 0, 10), "bounds must be"),
         (("z.xyz",), "must end in"),
         (("points.csv",), "is the input"),
         (("z.tif", "--ortho", "o.tif"), "needs a reconstruction"),
@@ -96,6 +97,45 @@ def test_bad_requests_name_their_cause(run, plane, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "rasterio", None)
     assert "pip install 'resect[gis]'" in run("surface", "points.csv", "z.tif")["error"]
     assert [path.name for path in tmp_path.iterdir()] == ["points.csv"]
+
+
+@pytest.mark.parametrize(
+    ("level", "mark", "dropped"),
+    [(0, -9999, 60), (0, -3.4028235e38, 60), (0, -999, 60), (-10_040, -9999, 0), (-10_020, -9999, 0)],
+)
+def test_marks_for_no_data_are_not_heights(run, plane, level, mark, dropped):
+    plane[:, 2] += level
+    plane[::10, 2] = mark
+    np.savetxt("raster.xyz", plane)
+    report = run("surface", "raster.xyz", "z.npy", *BOUNDS)
+    assert report["unmeasured"] == dropped and (report["rms_error"] < 1e-3) == bool(dropped)
+
+
+def test_metres_are_not_taken_for_degrees(run, plane):
+    np.savetxt("utm.xyz", plane + np.array([5e5, 4e6, 0]))
+    assert "not longitude and latitude" in run("surface", "utm.xyz", "z.tif", "--crs", "EPSG:4326")["error"]
+
+
+def test_a_model_whose_z_is_not_up_is_refused(run, plane, tmp_path):
+    def grid(pose):
+        (tmp_path / "cameras.txt").write_text("1 SIMPLE_PINHOLE 100 100 50 50 50\n")
+        (tmp_path / "images.txt").write_text(f"1 {pose} 1 a.jpg\n" + " ".join(f"5 5 {k}" for k in range(600)) + "\n")
+        rows = (f"{k} {x} {y} {z} 0 0 0 0 1 {k}\n" for k, (x, y, z) in enumerate(plane))
+        (tmp_path / "points3D.txt").write_text("".join(rows))
+        return run("surface", ".", "z.npy", *BOUNDS)
+
+    assert "z is not up" in grid("1 0 0 0 0 0 0")["error"]
+    assert grid("0 1 0 0 0 0 200")["points"] == 600
+
+
+def test_a_black_and_white_mask_may_have_a_transparent_margin(run):
+    mask = np.zeros((30, 40, 4), np.uint8)
+    mask[1:, :, 3], mask[10:20, 10:30] = 255, 255
+    Image.fromarray(mask).save("mask.png")
+    Image.new("RGB", (40, 30)).save("picture.png")
+    words = "blend", "picture.png", "picture.png", "out.png", "--mask", "mask.png"
+    assert run(*words)["masked_pixels"] == 200
+    assert run(*words, "--at", -20, 15)["masked_pixels"] == 50
 
 
 def test_draping_recovers_the_pattern_on_sloping_ground():
@@ -123,8 +163,8 @@ def test_draping_recovers_the_pattern_on_sloping_ground():
 def test_a_survey_lands_in_the_right_place(run, data):
     photos = data / "scenes" / "brighton" / "images"
     origin = run("reconstruct", photos, "model")["origin"]
-    assert "--photos" in run("surface", "model", "dem.tif", "--ortho", "ortho.tif")["error"]
-    assert run("surface", "model", "dem.tif", "--ortho", "ortho.tif", "--photos", photos)["no_data"] > 0
+    assert "--photos" in run("surface", "model", "dem.tif", "--ortho", "ortho.tif", "--photos", ".")["error"]
+    assert run("surface", "model", "dem.tif", "--ortho", "ortho.tif")["no_data"] > 0
     raw = np.fromfile("model/points-crs.ply", np.uint8)
     cloud = raw[raw.tobytes().index(b"end_header\n") + 11 :].view([("place", "<f8", 3), ("color", "u1", 3)])[::20]
     with rasterio.open("dem.tif") as dem, rasterio.open("ortho.tif") as ortho:

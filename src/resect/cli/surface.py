@@ -18,6 +18,8 @@ def _summary(report: dict[str, Any]) -> str:
     ]
     if report["outliers"] or report["outside"]:
         lines.append(f"Left out {report['outliers']:,} outliers and {report['outside']:,} points beyond the bounds.")
+    if report["unmeasured"]:
+        lines.append(f"Left out {report['unmeasured']:,} points whose height marks no data.")
     if report["no_data"]:
         lines.append(f"{report['no_data']:,} nodes are over {report['max_distance']:.3g} from any point: no data.")
     if ortho := report["ortho"]:
@@ -58,7 +60,7 @@ def surface(
             reconstruction, it follows from the points' density by default.
         crs: The coordinate system of a file's points, or the one to put a reconstruction in, such as EPSG:32616.
         ortho: A GeoTIFF to write, of the reconstruction's photos draped over the surface.
-        photos: The folder of those photos.
+        photos: The folder of those photos, if they have moved.
         ortho_spacing: The size of its pixels. By default that of the photos' pixels on the ground.
     """
     from resect.workflows.surface import grid_surface

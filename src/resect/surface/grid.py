@@ -26,6 +26,12 @@ def _checked_spacing(spacing: float) -> float:
     return spacing
 
 
+def _checked_bounds(bounds: Sequence[float]) -> Sequence[float]:
+    if len(bounds) != 4 or not (np.isfinite(bounds).all() and bounds[0] < bounds[1] and bounds[2] < bounds[3]):
+        raise InputError(f"the bounds must be XMIN XMAX YMIN YMAX, each minimum below its maximum, not {bounds}")
+    return bounds
+
+
 @dataclass(frozen=True)
 class Grid:
     """Node [row, column] is at (xs[column], ys[row]), so row 0 has the least y."""
@@ -45,8 +51,7 @@ class Grid:
     @classmethod
     def spanning(cls, bounds: Sequence[float], spacing: float) -> "Grid":
         """With nodes on the bounds (xmin, xmax, ymin, ymax). A spacing that does not divide them is fitted to them."""
-        if len(bounds) != 4 or not (np.isfinite(bounds).all() and bounds[0] < bounds[1] and bounds[2] < bounds[3]):
-            raise InputError(f"the bounds must be XMIN XMAX YMIN YMAX, each minimum below its maximum, not {bounds}")
+        bounds = _checked_bounds(bounds)
         width, height = float(bounds[1] - bounds[0]), float(bounds[3] - bounds[2])
         check_memory((height / _checked_spacing(spacing) + 1, width / spacing + 1))
         across, up = max(round(width / spacing), 1), max(round(height / spacing), 1)
@@ -55,11 +60,12 @@ class Grid:
     @classmethod
     def around(cls, points: Array, spacing: float | None = None, bounds: Sequence[float] | None = None) -> "Grid":
         """For points (n, 2 or more). By default a round spacing gives some nodes a point, and bounds are multiples."""
-        low, high = points[:, :2].min(axis=0), points[:, :2].max(axis=0)
+        places = np.asarray(points, float)[:, :2]
+        low, high = places.min(axis=0), places.max(axis=0)
         if spacing is None:
-            sides = high - low if bounds is None else np.ptp(np.reshape(bounds, (2, 2)), axis=1)
+            sides = high - low if bounds is None else np.ptp(np.reshape(_checked_bounds(bounds), (2, 2)), axis=1)
             if not sides.max() > 0:
-                raise InputError("the points or the bounds cover no area; give bounds and a spacing")
+                raise InputError("the points cover no area; give bounds")
             area = np.prod(np.maximum(sides, sides.max() / 100))
             wanted = math.sqrt(area / np.clip(_NODES_PER_POINT * len(points), *_DEFAULT_NODES))
             decade = 10.0 ** math.floor(math.log10(wanted))
@@ -88,7 +94,7 @@ class Grid:
 
     def in_cells(self, points: Array) -> Array:
         """(n, 2) fractional column and row."""
-        return (np.asarray(points, float)[:, :2] - self.origin) / self.spacing
+        return (np.atleast_2d(np.asarray(points, float))[:, :2] - self.origin) / self.spacing
 
     def contains(self, points: Array) -> Array:
         places = self.in_cells(points)
@@ -104,6 +110,6 @@ class Grid:
 
     def sample(self, values: Array, points: Array) -> Array:
         """Bilinear values at points (n, 2); NaN outside."""
-        nodes, weights = self.corners(self.in_cells(points))
+        nodes, weights = self.corners(np.nan_to_num(self.in_cells(points)))
         found = np.sum(np.where(weights > 0, values.ravel()[nodes], 0) * weights, axis=1)
         return np.where(self.contains(points), found, np.nan)

@@ -23,16 +23,13 @@ from resect.workflows.surface_sources import Cloud, read_cloud
 _SUFFIXES = (".npy", *GEOTIFF_SUFFIXES, *MESH_SUFFIXES, ".png", ".jpg", ".jpeg", ".webp")
 
 
-def _check_outputs(source: Path, out: Path, ortho: Path | None, photos: Path) -> None:
+def _check_outputs(source: Path, out: Path, ortho: Path | None) -> None:
     inputs = [source, *(source.glob("points*.ply") if source.is_dir() else ())]
     check_output(out, *inputs, suffixes=_SUFFIXES)
     if ortho:
         check_output(ortho, *inputs, suffixes=GEOTIFF_SUFFIXES)
         if ortho.resolve() == out.resolve():
             raise InputError(f"the surface and the orthophoto cannot both be {out}")
-        for path in (out, ortho):
-            if path.exists() and path.resolve().is_relative_to(photos.resolve()):
-                raise InputError(f"{path} is among the photos; give another place for the result")
     if ortho or out.suffix.lower() in GEOTIFF_SUFFIXES:
         require_rasterio()
 
@@ -76,15 +73,14 @@ def grid_surface(
         raise InputError("--photos and --ortho-spacing go with --ortho FILE.tif")
     if max_distance is not None and not max_distance >= 0:
         raise InputError(f"the greatest distance must be zero or more, not {max_distance}")
-    photos = Path(photos or source / "images")
-    _check_outputs(source, out, ortho, photos)
+    _check_outputs(source, out, ortho)
     with using_threads(threads):
-        cloud = read_cloud(source, crs)
+        cloud = read_cloud(source, crs, Path(photos) if photos else None)
         grid = Grid.around(cloud.points, spacing, bounds)
         if ortho:
             from resect.workflows.surface_ortho import find_views, ortho_grid, orthophoto
 
-            views, pixels = find_views(cloud, photos), ortho_grid(cloud, grid, ortho_spacing)
+            views, pixels = find_views(cloud, (out, ortho)), ortho_grid(cloud, grid, ortho_spacing)
         with progress.stage("surface"):
             robust = bool(cloud.models) if robust is None else robust
             found = interpolate(grid, cloud.points, tension=tension, smoothing=smoothing, robust=robust, seed=seed)
@@ -100,6 +96,7 @@ def grid_surface(
         "points": len(used),
         "outliers": int(found.outliers.sum()),
         "outside": int(np.sum(~found.used & ~found.outliers)),
+        "unmeasured": cloud.unmeasured,
         "rows": grid.shape[0],
         "columns": grid.shape[1],
         "bounds": list(grid.bounds),

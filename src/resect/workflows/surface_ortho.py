@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from resect.io.atomic import check_output
 from resect.io.photos import read_photo
 from resect.runtime.arrays import Array, lengths
 from resect.runtime.errors import InputError
@@ -26,16 +27,18 @@ def _read(path: Path, size: Array) -> Array:
     return pixels
 
 
-def find_views(cloud: Cloud, photos: Path) -> list[View]:
-    if not cloud.models:
+def find_views(cloud: Cloud, outputs: tuple[Path, ...]) -> list[View]:
+    """Refuses `outputs` that would replace a photo."""
+    if not cloud.saved:
         raise InputError("--ortho needs a reconstruction, since points alone have no photos")
     views = []
     for model in cloud.models:
         for name, camera, pose in zip(model.names, model.collection.camera, model.poses, strict=True):
-            if not (photos / name).is_file():
-                raise InputError(f"{photos / name} is missing; give the folder of the photos with --photos")
+            path = cloud.saved.photo(name)
+            for out in outputs:
+                check_output(out, path)
             own = model.collection.cameras[np.array([camera])]
-            views.append(View(own, pose, partial(_read, photos / name, own.sizes[0])))
+            views.append(View(own, pose, partial(_read, path, own.sizes[0])))
     return views
 
 
