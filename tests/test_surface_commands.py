@@ -111,6 +111,12 @@ def test_marks_for_no_data_are_not_heights(run, plane, level, mark, dropped):
     assert report["unmeasured"] == dropped and (report["rms_error"] < 1e-3) == bool(dropped)
 
 
+def test_a_row_of_zeros_does_not_set_the_default_grid(run, plane):
+    np.savetxt("utm.xyz", np.vstack([plane + np.array([5e5, 4e6, 0]), np.zeros(3)]))
+    assert "the point at 0, 0 lies far" in run("surface", "utm.xyz", "z.npy")["error"]
+    assert run("surface", "utm.xyz", "z.npy", "--bounds", 499_990, 500_005, 4_000_020, 4_000_030)["outside"] == 1
+
+
 def test_metres_are_not_taken_for_degrees(run, plane):
     np.savetxt("utm.xyz", plane + np.array([5e5, 4e6, 0]))
     assert "not longitude and latitude" in run("surface", "utm.xyz", "z.tif", "--crs", "EPSG:4326")["error"]

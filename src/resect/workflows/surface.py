@@ -34,6 +34,14 @@ def _check_outputs(source: Path, out: Path, ortho: Path | None) -> None:
         require_rasterio()
 
 
+def _check_strays(points: Array, grid: Grid) -> None:
+    """A row of zeros among map coordinates would stretch the default grid until one cell held the survey."""
+    low, high = np.quantile(points[:, :2], [0.05, 0.95], axis=0, method="nearest")
+    if 0 < (high - low).max() < 2 * max(grid.spacing):
+        x, y, _ = points[np.abs(points[:, :2] - low).max(axis=1).argmax()]
+        raise InputError(f"the point at {x:.10g}, {y:.10g} lies far from most others; remove it, or give --bounds")
+
+
 def _write(grid: Grid, heights: Array, known: Array, cloud: Cloud, out: Path) -> None:
     suffix, gapped = out.suffix.lower(), np.where(known, heights, np.nan)
     if suffix == ".npy":
@@ -77,6 +85,8 @@ def grid_surface(
     with using_threads(threads):
         cloud = read_cloud(source, crs, Path(photos) if photos else None)
         grid = Grid.around(cloud.points, spacing, bounds)
+        if spacing is None and bounds is None:
+            _check_strays(cloud.points, grid)
         if ortho:
             from resect.workflows.surface_ortho import find_views, ortho_grid, orthophoto
 
