@@ -27,7 +27,7 @@ def _sound_packets(source: Any, stream: Any) -> Iterator[Any]:
 
 def add_soundtrack(video: Path, source: Path) -> None:
     """Gives a silent video the first sound track of `source`, if that has one."""
-    with av.open(str(source.resolve()), metadata_errors="replace") as heard:
+    with av.open(str(source.resolve())) as heard:
         if not heard.streams.audio:
             return
         options = {"movflags": "+faststart"} if video.suffix.lower() == ".mp4" else {}

@@ -94,7 +94,7 @@ class Video:
         if not self.path.is_file():
             raise InputError(f"{self.path} is not a file; give a video")
         try:
-            container = av.open(str(self.path.resolve()), container_options=_NOT_PLAYLISTS, metadata_errors="replace")
+            container = av.open(str(self.path.resolve()), container_options=_NOT_PLAYLISTS)
         except av.FFmpegError:
             raise InputError(f"{self.path} is not a video, or it was cut short before its index was written") from None
         if not container.streams.video:
