@@ -54,6 +54,24 @@ def test_drift_is_removed_whichever_way_the_path_is_drawn_and_whatever_the_frame
     assert np.median(np.abs(found.trajectory.world_from_cam - truth.world_from_cam).max(axis=(1, 2))) < 0.1
 
 
+@pytest.mark.parametrize("longer", ["walk", "path"])
+def test_an_end_that_is_not_shared_is_not_taken_for_drift(data, longer):
+    estimate, truth, _ = kitti_case(data / "odometry", "09", 0, False)
+    plan, part, rng = truth.centers[:, ::2], slice(int(0.9 * len(truth))), np.random.default_rng(101)
+    estimate = walks.drifted(rng, estimate, np.array([0, -1.0, 0]))
+    path = walks.rough_drawing(rng, plan[part] if longer == "walk" else plan)
+    found = correlate(estimate if longer == "walk" else estimate.take(part), path)
+    assert np.sqrt(np.mean(np.sum((found.trajectory.centers[part, :2] - plan[part]) ** 2, axis=1))) < 10
+
+
+@pytest.mark.parametrize("seed", [102, 103])
+def test_a_path_that_overshoots_by_far_is_matched(seed):
+    truth = walks.random_walk(rng := np.random.default_rng(seed), turns=12)
+    estimate, part = walks.drifted(rng, truth, UP, 5, 1.1), slice(700) if seed % 2 else slice(300, None)
+    found = correlate(estimate.take(part), walks.rough_drawing(rng, truth.centers[:, :2]))
+    assert error(found.trajectory, truth.take(part)) < 6 and not found.backwards
+
+
 def test_other_walks_and_straight_lines_are_refused():
     for seed in range(4):
         with pytest.raises(InputError, match="another walk"):

@@ -54,6 +54,8 @@ def route(
         json,
         f"Poses {first} to {last} of {report['poses']} follow the path to {report['miss']:.3g} {unit}, "
         f"after a correction of {report['correction']:.3g} {unit} (RMS).",
+        "The path covers only part of the walk; the other poses keep their drift."
+        * (last - first < 0.95 * (report["poses"] - 1)),
         "The path was drawn backwards." * report["backwards"],
         f"Wrote {out}: {', '.join(report['files'])}, report.json.",
     )

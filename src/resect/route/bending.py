@@ -13,7 +13,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from resect.optimize import Cauchy, NotConverged, Options, Problem, Scalar, Vector, Vector2, math, residual
 from resect.route.curves import Curve, interpolated, radius_of
-from resect.route.matching import BLUR, LABELS_PER_NODE
+from resect.route.matching import BLUR, LABELS_PER_NODE, Ends
 from resect.route.trajectory import Trajectory
 from resect.runtime.arrays import Array
 from resect.sfm.upright import turns_about_z
@@ -52,6 +52,8 @@ class Bend:
     """(n, 4), at every LABELS_PER_NODE-th station."""
     looseness: float = 5.0
     """How much more than usual the odometry drifts."""
+    end_deviations: tuple[float, float] = (np.inf, np.inf)
+    """The standard deviations of the places of the first and the last match."""
 
     @classmethod
     def guessed(cls, walk: Curve, drawing: Curve, labels: Array) -> "Bend":
@@ -85,10 +87,10 @@ class Bend:
         centers = np.column_stack([self.place(level.centers[:, :2], stations), heights])
         return Trajectory(level.times, turns_about_z(knots[:, 2]) @ level.world_from_cam, centers)
 
-    def fitted(self, drawing: Curve, used: Array, stations: Array, whole: bool) -> "Bend":
+    def fitted(self, drawing: Curve, used: Array, stations: Array, shared: Ends) -> "Bend":
         """Optimised under the odometry and the map, whose `used` nodes are matched to `stations` of the walk.
 
-        Unless the drawing is of the `whole` walk, only its corners fix places along it.
+        Unless the drawing and the walk have both ends `shared`, only its corners fix places along it.
         """
         radius = radius_of(drawing.points)
         share = drawing.spacing / radius
@@ -100,7 +102,8 @@ class Bend:
 
         nearest, headings = np.rint(stations / LABELS_PER_NODE).astype(int), drawing.headings(BLUR)[used]
         offsets = self.walk.at(stations) - self.anchors[nearest]
-        along = np.where((used == 0) | (used == len(drawing) - 1), 1, _ALONG) if whole else _ALONG / 10
+        pinned = np.isin(used, np.array([0, len(drawing) - 1])[list(shared)])
+        along = np.where(pinned, 1, _ALONG if all(shared) else _ALONG / 10)
         sigma = MAP_ERROR * radius / (share * _MAP_ERRORS_PER_RADIUS) ** 0.5
         matches = knots[nearest], offsets, drawing.points[used], headings, along
         problem.add(_map_error, *matches, sigma=sigma, loss=Cauchy(3 * MAP_ERROR * radius / sigma))
@@ -109,6 +112,9 @@ class Bend:
 
         # The drift's variance is its sum of squares over the freedoms that the map determines (MacKay 1992).
         found, across = solution[knots], np.column_stack([-np.sin(headings), np.cos(headings)])
-        freedoms = np.einsum("ni,nij,nj", across, solution.covariance(knots)[nearest, :2, :2], across) / sigma**2
+        covariances = solution.covariance(knots)[:, :2, :2]
+        freedoms = np.einsum("ni,nij,nj", across, covariances[nearest], across) / sigma**2
         strain = np.sum(_odometry_error.evaluate(found[:-1], found[1:], *steps) ** 2)
-        return Bend(self.walk, found, float(np.clip(self.looseness * (strain / max(freedoms - 4, 1)) ** 0.5, 0.3, 30)))
+        looseness = float(np.clip(self.looseness * (strain / max(freedoms - 4, 1)) ** 0.5, 0.3, 30))
+        first, last = covariances[nearest[[0, -1]]].trace(axis1=1, axis2=2) ** 0.5
+        return Bend(self.walk, found, looseness, (first, last))

@@ -1,19 +1,22 @@
 """Map correlation: a trajectory that drifts, corrected by a roughly drawn path (Levin and Szeliski 2004)."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from resect.route.bending import MAP_ERROR, Bend
 from resect.route.curves import Curve, leveled, likely_ups, radius_of
-from resect.route.matching import BLUR, LABELS_PER_NODE, Matching, match_curves
+from resect.route.matching import BLUR, BOTH_ENDS, LABELS_PER_NODE, NEITHER_END, Ends, Matching, match_curves
 from resect.route.trajectory import Trajectory
 from resect.runtime.arrays import Array, lengths
 from resect.runtime.errors import InputError
 
 _FEWEST_NODES, _MOST_NODES, _NODES_PER_RADIAN = 200, 800, 6
 _ROUNDS = 4
-_PLAIN_STRAIN = 1.5
+_HIGH_STRAIN = 5.0
+_END_DEVIATIONS, _END_GAPS = 2.5, (0.1, 0.3)  # ends are apart beyond so many deviations, held between these radii
 _LEAST_TURN = np.radians(20)
 _AS_DRAWN = 0.75  # another reading must have less than this share of the energy, since a symmetric path fits both ways
 _MOST_LOOSENESS, _LARGEST_MISS, _LEAST_COVER = 9.0, 0.05, 0.5
@@ -52,10 +55,12 @@ class _Fit:
     nodes: Array
     stations: Array
     miss: float
+    reading: _Reading
 
-    def strain(self, radius: float) -> float:
+    @property
+    def strain(self) -> float:
         """What the odometry and the drawing have to be forgiven, in multiples of the usual."""
-        return self.bend.looseness + self.miss / (2 * MAP_ERROR * radius)
+        return self.bend.looseness + self.miss / (2 * MAP_ERROR * radius_of(self.reading.drawing.points))
 
 
 def _turning(curve: Curve) -> float:
@@ -85,7 +90,7 @@ def _best_reading(trajectory: Trajectory, path: Array, revisits: Array) -> _Read
 
 
 def _another_walk(reason: str) -> InputError:
-    return InputError(f"the path seems to be of another walk: {reason}")
+    return InputError(f"the path seems to be of another walk, or of a much longer or shorter one: {reason}")
 
 
 def _reached(stations: Array, walk: Curve) -> Array:
@@ -96,19 +101,47 @@ def _reached(stations: Array, walk: Curve) -> Array:
     return np.arange(max(inside[0] - 1, 0), min(inside[-1] + 2, len(stations)))
 
 
-def _refined(reading: _Reading, revisits: Array, whole: bool) -> _Fit:
+def _refined(reading: _Reading, revisits: Array, shared: Ends) -> _Fit:
     """Optimise the poses and match again, in turn. Once the walk is on the map, nearness guides the matches too."""
     walk, drawing, stations = reading.walk, reading.drawing, reading.matching.labels
     nodes, tolerance = _reached(stations, walk), 3 * MAP_ERROR * radius_of(drawing.points)
     bend, revisited = Bend.guessed(walk, drawing, stations), np.rint(walk.stations[revisits]).astype(int)
-    nodes = nodes if whole else nodes[len(nodes) // 8 : -len(nodes) // 8]  # the ends were matched to each other
+    first, last = (0 if own else len(nodes) // 8 for own in shared)
+    nodes = nodes[first : len(nodes) - last]  # the ends were matched to each other
     for _ in range(_ROUNDS):
-        bend = bend.fitted(drawing, nodes, stations[nodes], whole)
+        bend = bend.fitted(drawing, nodes, stations[nodes], shared)
         placed = Curve.through(bend.place(walk.points, np.arange(len(walk))), len(walk))
-        labels = match_curves(drawing, placed, placed.stations[revisited], tolerance).labels
+        labels = match_curves(drawing, placed, placed.stations[revisited], tolerance, shared).labels
         nodes, stations = _reached(labels, walk), placed.sources(labels)
     miss = np.sqrt(np.mean(lengths(placed.points[labels] - drawing.points)[nodes] ** 2))
-    return _Fit(bend, nodes, stations[nodes], float(miss))
+    return _Fit(bend, nodes, stations[nodes], float(miss), reading)
+
+
+def _best_fit(reading: _Reading, revisits: Array) -> _Fit:
+    """A first or last stretch of the wrong length is either drift, or a drawing that starts or ends elsewhere.
+
+    A fit to the turns alone tells which: it shows where the walk's ends lie, and how far drift could move them.
+    """
+    whole, radius = _refined(reading, revisits, BOTH_ENDS), radius_of(reading.drawing.points)
+    if _turning(reading.drawing) <= np.pi:
+        return whole
+    with suppress(InputError):
+        free = _refined(reading, revisits, NEITHER_END)
+        gaps = lengths(free.bend.knots[[0, -1], :2] - reading.drawing.points[[0, -1]]) / radius
+        start, end = gaps < np.clip(_END_DEVIATIONS * np.array(free.bend.end_deviations) / radius, *_END_GAPS)
+        if not (start and end):
+            partial = _refined(reading, revisits, (bool(start), bool(end))) if start or end else free
+            return partial if partial.strain < 1.2 * whole.strain else whole
+    return whole
+
+
+def _shortened_fits(trajectory: Trajectory, path: Array, revisits: Array) -> Iterator[_Fit]:
+    """Without a quarter at either end: a long overshoot tempts the matching to stretch the walk over all of it."""
+    points = Curve.through(path, 4 * _MOST_NODES).points
+    for part in (points[len(points) // 4 :], points[: -len(points) // 4]):
+        if _turning(Curve.through(part, _FEWEST_NODES)) > 2 * np.pi:  # fewer turns would fit by chance
+            with suppress(InputError):
+                yield _best_fit(_best_reading(trajectory, part, revisits), revisits)
 
 
 def _laid_on(source: Array, target: Array) -> Array:
@@ -130,14 +163,14 @@ def correlate(trajectory: Trajectory, path: Array, revisits: Array | None = None
         raise InputError("a path is an (n, 2) array, and neither it nor the trajectory may hold NaN")
     if len(trajectory) < 3 or np.any((revisits < 0) | (revisits >= len(trajectory))):
         raise InputError("a trajectory needs at least three poses, and revisits must be rows of it")
-    reading = _best_reading(trajectory, path, revisits)
+    fit = _best_fit(_best_reading(trajectory, path, revisits), revisits)
+    if fit.strain > _HIGH_STRAIN:
+        shortened = [
+            own for own in _shortened_fits(trajectory, path, revisits) if own.strain < min(_HIGH_STRAIN, fit.strain / 2)
+        ]
+        fit = min(shortened, key=lambda own: own.strain, default=fit)
+    reading, bend, miss = fit.reading, fit.bend, fit.miss
     walk, drawing, radius = reading.walk, reading.drawing, radius_of(reading.drawing.points)
-    fit = _refined(reading, revisits, whole=True)
-    # A first or last stretch of the wrong length is either drift, or a drawing that starts or ends elsewhere.
-    if fit.strain(radius) > _PLAIN_STRAIN and _turning(drawing) > np.pi:
-        partial = _refined(reading, revisits, whole=False)
-        fit = partial if partial.strain(radius) < min(0.6 * fit.strain(radius), 2 * _PLAIN_STRAIN) else fit
-    bend, miss = fit.bend, fit.miss
     if miss > _LARGEST_MISS * radius:
         raise _another_walk(f"at best, the trajectory misses it by {miss / radius:.0%} of its radius")
     if bend.looseness > _MOST_LOOSENESS:

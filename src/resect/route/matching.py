@@ -6,7 +6,7 @@ Labels are spaced by distance, not by time, so that stops and changes of speed c
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -15,6 +15,10 @@ from resect.mrf import Potential, minimize_energy
 from resect.route.curves import Curve
 from resect.runtime.arrays import Array
 from resect.runtime.kernel import inline
+
+Ends: TypeAlias = tuple[bool, bool]
+"""Whether a walk and its drawing start at one place, and whether they end at one."""
+BOTH_ENDS, NEITHER_END = (True, True), (False, False)
 
 LABELS_PER_NODE = 6
 BLUR = 1.5
@@ -78,19 +82,25 @@ def _widened(revisits: Array, count: int) -> Array:
     return np.column_stack(np.divmod(np.unique(pairs @ [count, 1]), count)).astype(np.int32)
 
 
-def match_curves(drawing: Curve, walk: Curve, revisits: Array, tolerance: float | None = None) -> Matching:
-    """`revisits` (n, 2) are stations of the walk. With a tolerance, it lies on the map already, to about that."""
+def match_curves(
+    drawing: Curve, walk: Curve, revisits: Array, tolerance: float | None = None, shared: Ends = BOTH_ENDS
+) -> Matching:
+    """`revisits` (n, 2) are stations of the walk. With a tolerance, it lies on the map already, to about that.
+
+    Only then can an end be left out of those `shared`, since the map tells the pace.
+    """
     nodes, overhang = len(drawing), _UNMATCHED_COST / LABELS_PER_NODE * np.arange(len(walk))
     overhang = np.minimum(overhang, 12 + overhang / 4)  # a drawing either ends with the walk, or anywhere
     unary = np.zeros((nodes, len(walk)), np.float32)
     if tolerance is not None:
         here, there = ((curve.points @ [1, 1j] / tolerance).astype(np.complex64) for curve in (drawing, walk))
         unary += np.log1p(np.abs(here[:, None] - there) ** 2)
-    unary[0] += overhang
-    unary[-1] += overhang[::-1]
+    unary[0] += overhang * shared[0]
+    unary[-1] += overhang[::-1] * shared[1]
     edges = np.column_stack([np.arange(nodes - 1), np.arange(1, nodes)])
     edges = np.vstack([edges, crossings(drawing)]) if len(revisits) else edges
-    step_costs = _PACE_COST * np.log(np.arange(_LONGEST_STEP + 1).clip(1) / LABELS_PER_NODE) ** 2
+    pace = LABELS_PER_NODE if all(shared) else drawing.spacing / walk.spacing
+    step_costs = _PACE_COST * np.log(np.arange(_LONGEST_STEP + 1).clip(1) / pace) ** 2
     costs = np.diff(drawing.headings(BLUR)), walk.headings(BLUR * LABELS_PER_NODE), step_costs
     data = *(own.astype(np.float32) for own in costs), _widened(revisits, len(walk))
     potential = Potential(_send, data, len(edges), len(walk), 0)
