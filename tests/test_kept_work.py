@@ -137,7 +137,36 @@ def test_results_of_the_first_release_are_accepted(finished, out):
     assert resect.reconstruct(photos, copy).report["registered"] == 8
 
 
-@pytest.mark.parametrize("moment", range(5))
+def test_a_kill_between_any_two_renames_loses_nothing(tmp_path, monkeypatch):
+    def write(text, *names):
+        def fill(folder):
+            (folder / "sparse").mkdir()
+            for name in names:
+                (folder / name).write_text(text)
+            return {"generator": "resect test"}
+
+        OutputFolder(tmp_path / "out", mapping._ENTRIES, []).write(fill)
+
+    def recorded(path, target):
+        original(path, target)
+        states.append(shutil.copytree(tmp_path / "out", tmp_path / str(len(states))))
+
+    write("old", "sparse/a", "points.ply", "trajectory.txt")
+    original, states = Path.replace, []
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", recorded)
+        write("new", "sparse/b", "points.ply")
+    assert sum(not (state / "sparse").exists() for state in states) == 1
+    for state in states:
+        assert (state / "points.ply").exists()
+        with mapping.Job(state, []):  # a next run that gets no further
+            pass
+        assert sorted(path.name for path in state.iterdir() if path.is_file()) == ["points.ply", "report.json"]
+        assert [path.read_text() for path in (*state.glob("sparse/*"), state / "points.ply")] == ["new", "new"]
+        assert "sparse/b" in json.loads((state / "report.json").read_text())["files"]
+
+
+@pytest.mark.parametrize("moment", range(4))
 def test_ctrl_c_while_results_are_swapped_leaves_a_whole_set(tmp_path, monkeypatch, moment):
     def write(text):
         def fill(folder):

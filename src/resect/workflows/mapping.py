@@ -85,6 +85,7 @@ class Job:
             self._made = [path for path in (folder, *folder.parents) if not path.exists()]
             folder.mkdir(parents=True, exist_ok=True)
             self.work, self.scratch = KeptWork(folder / "work.db"), folder / "scratch"
+            self._output.recover()
             shutil.rmtree(self.scratch, ignore_errors=True)  # a killed run's
             self.scratch.mkdir()
         return self
