@@ -1,7 +1,9 @@
 import shutil
 import sqlite3
+import struct
 from contextlib import closing
 
+import cv2
 import numpy as np
 import pycolmap
 import pytest
@@ -44,6 +46,30 @@ def test_deep_gray_and_alpha_photos_become_rgb(tmp_path):
     Image.fromarray((ramp * 255).astype(np.uint8)).convert("RGBA").save(tmp_path / "alpha.png")
     for name in ("deep.png", "alpha.png"):
         np.testing.assert_allclose(read_photo(tmp_path / name)[0], np.dstack([ramp * 255] * 3), atol=1.1)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize(("kind", "white"), [("<u2", 4095), ("<u2", 65535), ("<f4", 1.0)])
+def test_deep_colour_tiffs_keep_their_brightness_order_and_tags(tmp_path, kind, white, orientation):
+    pixels = np.random.default_rng(0).integers(256, size=(8, 12, 3))
+    data, tags = (pixels / 255 * white).astype(kind), Image.Exif()
+    tags.endian = "<"
+    tags.update({Base.ImageWidth: 12, Base.ImageLength: 8, Base.BitsPerSample: (8 * data.itemsize,) * 3})
+    tags.update({Base.PhotometricInterpretation: 2, Base.SamplesPerPixel: 3, Base.Orientation: orientation})
+    tags.update({Base.SampleFormat: (3 if white == 1 else 1,) * 3, Base.StripByteCounts: data.nbytes})
+    tags.update({Base.StripOffsets: 100, IFD.Exif: {Base.FocalLengthIn35mmFilm: 35}})
+    header = tags.tobytes()[6:]
+    [offset] = struct.unpack_from("<I", header, header.index(struct.pack("<HHI", Base.StripOffsets, 4, 1)) + 8)
+    (tmp_path / "é.tif").write_bytes(header.ljust(offset, b"\0") + data.tobytes())
+    found, metadata = read_photo(tmp_path / "é.tif")
+    np.testing.assert_allclose(found, pixels, atol=1.1)
+    assert metadata.orientation == orientation and metadata.focal_px == pytest.approx(35 / 3, rel=0.01)
+
+
+def test_twelve_bits_in_a_colour_png_with_alpha(tmp_path):
+    ramp = np.linspace(0, 1, 96).reshape(4, 8, 3)
+    cv2.imwrite(tmp_path / "a.png", np.dstack([ramp[..., ::-1] * 4095, np.full((4, 8), 65535)]).astype(np.uint16))
+    np.testing.assert_allclose(read_photo(tmp_path / "a.png")[0], ramp * 255, atol=1.1)
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))

@@ -14,6 +14,7 @@ import numpy as np
 from PIL import Image
 from PIL.ExifTags import Base
 
+from resect.io.deep_color import float_tiff_header, read_deep_color, stretched
 from resect.io.exif import NO_METADATA, Metadata, read_metadata, up_of
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
@@ -94,11 +95,26 @@ def reads_heic() -> bool:
     return find_spec("pillow_heif") is not None
 
 
+def _open_float_tiff(path: Path) -> Image.Image:
+    if (header := float_tiff_header(path)) is None:
+        raise InputError("it is not an image")
+    size, info = header
+    if math.prod(size) > MAX_PIXELS:
+        raise InputError(_TOO_LARGE)
+    with _one_huge_photo:
+        image = read_deep_color(path)
+    image.info.update(info)
+    return image
+
+
 def _open(path: Path) -> Image.Image:
     """By its contents: phones also save HEIC under the name of a JPEG."""
     with path.open("rb") as file:
         if file.read(8)[4:] != b"ftyp":
-            return Image.open(path, formats=sorted(set(_FORMATS.values())))
+            try:
+                return Image.open(path, formats=sorted(set(_FORMATS.values())))
+            except Image.UnidentifiedImageError:
+                return _open_float_tiff(path)
     if not reads_heic():
         raise InputError("HEIC needs an extra package; run: pip install 'resect[heic]'")
     from pillow_heif import HeifImageFile
@@ -106,19 +122,24 @@ def _open(path: Path) -> Image.Image:
     return HeifImageFile(path)
 
 
-def _eight_bit(image: Image.Image) -> Image.Image:
-    """As RGB, or RGBA if it may be transparent."""
+def _is_deep_color(image: Image.Image) -> bool:
+    """Known only until it is loaded."""
+    return image.mode in ("RGB", "RGBA") and any(";16" in str(tile.args) for tile in getattr(image, "tile", ()))
+
+
+def _eight_bit(image: Image.Image, deep_file: Path | None) -> Image.Image:
+    """As RGB, or RGBA if it may be transparent. Colour of 16 bits comes with its file."""
     if image.mode.startswith(("I", "F")):  # more than 8 bits, which Pillow would clip
-        deep = np.nan_to_num(np.array(image, np.float32), copy=False, posinf=0)
-        np.maximum(deep, 0, out=deep)
-        deep *= 255 / max(deep.max(), 1e-30)
-        image = Image.fromarray(np.rint(deep, out=deep).astype(np.uint8))
+        image = Image.fromarray(stretched(np.asarray(image)))
+    elif deep_file and np.max(image.getextrema()[:3]) < 64:  # 14 bits or fewer in 16
+        image = Image.merge(image.mode, read_deep_color(deep_file).split() + image.split()[3:])
     mode = "RGBA" if image.has_transparency_data else "RGB"
     return image if image.mode == mode else image.convert(mode)
 
 
-def _decoded(image: Image.Image, least_pixels: float) -> Photo:
+def _decoded(image: Image.Image, path: Path, least_pixels: float) -> Photo:
     size, is_tiff = image.size, image.format == "TIFF"
+    deep_file = path if image.format in ("TIFF", "PNG") and _is_deep_color(image) else None
     if math.prod(size) > MAX_PIXELS:
         raise InputError(_TOO_LARGE)
     try:
@@ -130,7 +151,7 @@ def _decoded(image: Image.Image, least_pixels: float) -> Photo:
     reduction = 1 << max(0, min(3, int(math.log(max(math.prod(size) / least_pixels, 1), 4))))
     drafted = reduction > 1 and image.draft(None, (max(1, size[0] // reduction), max(1, size[1] // reduction)))
     with _one_huge_photo if math.prod(image.size) > _HUGE_PIXELS else nullcontext():
-        decoded = _eight_bit(image)
+        decoded = _eight_bit(image, deep_file)
         if turned in _UNDO_ORIENTATION:
             decoded, metadata = decoded.transpose(_UNDO_ORIENTATION[turned]), replace(metadata, orientation=turned)
             metadata = metadata if metadata.up_measured else replace(metadata, up=up_of(turned))
@@ -152,14 +173,12 @@ def read_reduced(path: Path, least_pixels: float) -> Photo:
     try:
         check_photo_file(path)
         with _open(path) as image:
-            return _decoded(image, least_pixels)
+            return _decoded(image, path, least_pixels)
     except InputError:
         raise
-    except Image.UnidentifiedImageError:
-        raise InputError("it is not an image") from None
     except Image.DecompressionBombError:
         raise InputError(_TOO_LARGE) from None
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error) as error:
         raise InputError(f"it cannot be decoded: {str(error).strip()}") from None
 
 
