@@ -44,6 +44,9 @@ def test_whole_numbers_between_commas_are_two_columns(tmp_path):
         ("x;y\n1,234;2.5\n", "decimal mark"),
         ("a,b,c\n5,2,3\n", "name the columns"),
         ("1,5,2\n2,7,3\n", "row number"),
+        ("x,y\n1,5,2,5\n", "header names 2"),
+        ('x,y\n"1,000",2\n500,3\n', "thousands"),
+        ("y,t\n1,2\n3,4\n", "name the columns"),
         ("x,y\n", "no rows"),
         ("", "no rows"),
     ],
@@ -58,3 +61,29 @@ def test_a_doubtful_table_names_the_cause(tmp_path, text, cause):
 )
 def test_a_matrix_keeps_its_gaps(tmp_path, text):
     np.testing.assert_array_equal(read_matrix(saved(tmp_path, text)), [[np.nan, 1.5, 2], [3, np.nan, 4]])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,2019,2021,2022\na,,1.5,2\nb,3,,4\n",
+        ",1,2,3\n1,,1.5,2\n2,3,,4\n",
+        ",a,b,c\n0,,1.5,2\n1,3,,4\n",
+        '"","V1","V2","V3"\n"1",NA,1.5,2\n"2",3,NA,4\n',
+        "user id,a,b,c\n17,?,1.5,2\n5,3,?,4\n",
+        "#N/A,1.5,2\n3,#N/A,4\n",
+    ],
+)
+def test_numbered_rows_and_columns_are_no_entries(tmp_path, text):
+    np.testing.assert_array_equal(read_matrix(saved(tmp_path, text), True), [[np.nan, 1.5, 2], [3, np.nan, 4]])
+
+
+def test_a_faulty_or_empty_first_row_is_no_title(tmp_path):
+    with pytest.raises(InputError, match="line 1"):
+        read_matrix(saved(tmp_path, "1,inf,3\n4,5,6\n"))
+    assert read_matrix(saved(tmp_path, "name,a,b\np,,\nq,1,2\n")).shape == (2, 2)
+
+
+def test_units_after_a_space_do_not_shift_the_columns(tmp_path):
+    columns = read_columns(saved(tmp_path, "x (m) y (m) sigma [m]\n1 2 0.1\n3 4 0.1\n"), NAMES, ["x", "y"])
+    assert columns["y"].tolist() == [2, 4]

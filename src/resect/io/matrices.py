@@ -29,7 +29,7 @@ def _stored(path: Path) -> tuple[Array, Array | None]:
 def read_weighted_matrix(path: Path) -> tuple[Array, Array | None]:
     """The matrix, and its weights if the file has any."""
     if path.suffix.lower() not in (".npy", ".mat"):
-        return read_matrix(path), None
+        return read_matrix(path, skip_ids=True), None
     try:
         with warnings.catch_warnings(action="error", category=np.exceptions.ComplexWarning):
             matrix, weights = _stored(path)

@@ -4,8 +4,9 @@ import csv
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,9 @@ from resect.runtime.errors import InputError
 
 _MAX_BYTES = 200_000_000
 _SAMPLE = 200  # lines, from which the layout is recognised
-_MISSING = ("", "nan", "na", "n/a", "null", "none", "-")
+_MISSING = ("", "nan", "na", "n/a", "null", "none", "-", "?", "#n/a")
+_ID_HEADS = re.compile(r"(\w*[ _]|user|item|row|sample)?id|index|row|unnamed: 0")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 
 
@@ -104,6 +107,10 @@ def read_rows(path: Path) -> list[Row]:
     return [row for row in _rows(path, lines, _separator(path, lines[:_SAMPLE])) if any(row.cells)]
 
 
+def _words(row: Row) -> list[str]:
+    return [re.sub(r"\(.*\)|\[.*\]|[\W_]", "", cell.lower()) for cell in row.cells]
+
+
 def find_header(
     rows: Sequence[Row], names: Mapping[str, Sequence[str]], required: Sequence[str]
 ) -> tuple[int, dict[str, int]] | None:
@@ -112,7 +119,7 @@ def find_header(
     `names` lists a column's spellings, best first, in lower case, without punctuation or units in brackets.
     """
     for index, row in enumerate(rows[:50]):
-        words = [re.sub(r"\(.*\)|\[.*\]|[\W_]", "", cell.lower()) for cell in row.cells]
+        words = _words(row)
         found = {key: next((word for word in spellings if word in words), None) for key, spellings in names.items()}
         if all(found[key] for key in required):
             if twice := [word for word in found.values() if word and words.count(word) > 1]:
@@ -133,24 +140,31 @@ class _NumericTable:
         rows = _rows(self.path, self.lines[first_line - 1 :][:count], self.separator, first_line)
         return [row for row in rows if (row.text or len(row.cells) > 1) and not _is_comment(row.cell(0))]
 
+    def titles(self) -> list[Row]:
+        """The first lines as headers, which may be written as comments, and have a space before each unit."""
+        lines = [re.sub(r" +(\([^()]*\)|\[[^][]*\])", "", line.lstrip("# ")) for line in self.lines[:50]]
+        return _rows(self.path, lines, self.separator)
+
+    def check_marks(self, rows: Iterable[Row], columns: Collection[int]) -> bool:
+        """Whether the decimal mark is a comma."""
+        cells = [(row, row.cell(k)) for row in rows for k in columns if row.is_number(k)]
+        commas = [(row, cell) for row, cell in cells if "," in cell]
+        if commas and any("." in cell for _, cell in cells):
+            row, cell = commas[0]
+            raise row.error(f"{cell[:40]!r} has a comma and other numbers a point; use one decimal mark")
+        if commas and self.separator == "," and all(_THOUSANDS.fullmatch(cell) for _, cell in commas):
+            row, cell = commas[0]
+            raise row.error(f"the comma in {cell!r} may mark thousands or decimals; save plain numbers")
+        return bool(commas)
+
     def values(self, first_line: int, columns: dict[str, int], optional: Sequence[str]) -> Array:
         """(rows, columns). An optional column may have empty cells, which become NaN."""
         lines = [line for line in self.lines[first_line - 1 :] if not line.startswith("# ")]
         head = [row for row in self.sample if row.line >= first_line]
-        marks = {
-            mark: (row, cell)
-            for row in head
-            for cell in map(row.cell, columns.values())
-            for mark in ".,"
-            if mark in cell
-        }
-        if len(marks) == 2:
-            raise marks[","][0].error(
-                f"{marks[','][1][:40]!r} has a comma and other numbers a point; use one decimal mark"
-            )
+        has_commas = self.check_marks(head, columns.values())
         try:
             values = np.loadtxt(
-                [line.replace(",", ".") for line in lines] if "," in marks and self.separator != "," else lines,
+                [line.replace(",", ".") for line in lines] if has_commas and self.separator != "," else lines,
                 delimiter=None if self.separator == " " else self.separator,
                 usecols=list(columns.values()),
                 quotechar='"',
@@ -161,12 +175,10 @@ class _NumericTable:
                 return values
         except ValueError:
             pass
+        rows = [row for row in self.rows(first_line) if any(row.cells)]
+        self.check_marks(rows, columns.values())
         return np.array(
-            [
-                [row.number(column, name, required=name not in optional) for name, column in columns.items()]
-                for row in self.rows(first_line)
-                if any(row.cells)
-            ]
+            [[row.number(k, name, required=name not in optional) for name, k in columns.items()] for row in rows]
         )
 
 
@@ -176,8 +188,7 @@ def read_columns(path: Path, names: Mapping[str, Sequence[str]], required: Seque
     If no header names them, the `required` ones are the first columns of numbers, in that order.
     """
     table, wanted = _NumericTable(path, len(required)), ", ".join(required)
-    # A header may be written as a comment.
-    titled = _rows(path, [line.lstrip("# ") for line in table.lines[:50]], table.separator)
+    titled = table.titles()
     patterns = Counter(tuple(k for k in range(len(row.cells)) if row.is_number(k)) for row in table.sample)
     numeric = next((pattern for pattern, _ in patterns.most_common() if len(pattern) >= len(required)), ())
     header = find_header(titled, names, required)
@@ -190,39 +201,69 @@ def read_columns(path: Path, names: Mapping[str, Sequence[str]], required: Seque
     first = next((row for row in body if sum(map(row.is_number, places)) > (0 if header else len(places) / 2)), None)
     if first is None:
         raise InputError(f"{path} has no rows of numbers with the columns {wanted}")
+    if header and first.is_number(len(titled[header[0]].cells)):
+        raise first.error(f"it has {len(first.cells)} cells, but the header names {len(titled[header[0]].cells)}")
     if not header:
         above = [row for row in body if row.line < first.line and len(row.cells) == len(first.cells)]
         if above and any(map(above[-1].is_number, places)) and table.separator != " ":
             first = above[-1]
         elif above and len(numeric) > len(required):
             raise above[-1].error(f"name the columns {wanted}")
+        elif above and (heads := _words(above[-1])) and required[-1] in heads and heads[places[-1]] != required[-1]:
+            raise above[-1].error(f"{required[-1]} is not the last column, so name the columns {wanted}")
     values = table.values(first.line, columns, [name for name in columns if name not in required])
     if not header and len(numeric) > len(required) and values[0, 0] in (0, 1) and np.all(np.diff(values[:, 0]) == 1):
         raise InputError(f"{path}: the first column may be a row number; add a header that names {wanted}")
     return dict(zip(columns, np.ascontiguousarray(values.T), strict=True))
 
 
-def read_matrix(path: Path) -> Array:
-    """NaN for an empty cell. Titles, a header and a first column of labels are left out."""
+def _counts_up(cells: Sequence[str]) -> bool:
+    """Whether they are row or column numbers, or years."""
+    return len(cells) > 1 and all(map(str.isdecimal, cells)) and all(int(b) == int(a) + 1 for a, b in pairwise(cells))
+
+
+def read_matrix(path: Path, skip_ids: bool = False) -> Array:
+    """NaN for an empty cell. Titles, a header and a first column of labels are left out.
+
+    Numbers are labels too under an empty head; and with `skip_ids`, under one such as "id".
+    """
     table = _NumericTable(path, 2)
 
+    def heads_labels(row: Row) -> bool:
+        return not row.cell(0) or (skip_ids and _ID_HEADS.fullmatch(row.cell(0).lower()) is not None)
+
     def is_body(row: Row) -> bool:
-        return all(row.is_number(k) or row.cell(k).lower() in _MISSING for k in range(1, len(row.cells))) and (
-            any(map(row.is_number, range(1, len(row.cells)))) or row.is_number(0)
-        )
+        """Most of it is numbers or gaps: a row with one bad cell is a fault to report, and no title."""
+        given = [k for k in range(1, len(row.cells)) if row.cell(k).lower() not in _MISSING]
+        numbers = sum(map(row.is_number, given)) + row.is_number(0)
+        return numbers > 0 and (all(map(row.is_number, given)) or 2 * numbers > len(given) + 1)
 
     width = max((len(row.cells) for row in table.sample if is_body(row)), default=0)
     first = next((row for row in table.sample if is_body(row) and (row.is_number(0) or len(row.cells) == width)), None)
     if first is None:
         raise InputError(f"{path} has no rows of numbers")
-    rows = table.rows(first.line)
-    labelled = int(
-        not any(row.is_number(0) for row in rows) and any(row.cell(0).lower() not in _MISSING for row in rows)
-    )
-    if first.cells[:3] == ("", "0", "1") and [row.cell(0) for row in rows[1:3]] == ["0", "1"]:  # as pandas numbers them
-        rows, labelled = rows[1:], 1
+    above = [row for row in table.sample if row.line < first.line and len(row.cells) == len(first.cells)]
+    header = next((row for row in above if any(cell.lower() not in _MISSING for cell in row.cells[1:])), None)
+    rows = table.rows(header.line + 1 if header else first.line)
+    rows = [row for row in rows if row.line >= first.line or (row in above and not any(row.cells[1:]))]
     while not any(rows[-1].cells):
         rows.pop()
     if uneven := [row for row in rows if len(row.cells) != len(first.cells) and any(row.cells)]:
         raise uneven[0].error(f"it has {len(uneven[0].cells)} cells, but line {first.line} has {len(first.cells)}")
+    heads = [row.cell(0) for row in rows]
+    labelled = not any(row.is_number(0) for row in rows) and any(head.lower() not in _MISSING for head in heads)
+    if header:
+        labelled |= heads_labels(header) and len(set(heads)) == len(heads)
+    elif len(rows) > 1 and not first.is_number(0):  # perhaps the corner of a table whose columns are numbered
+        is_corner = heads_labels(first) and all(first.cells[1:])
+        is_numbered = _counts_up(first.cells[1:]) and (is_corner or len(first.cells) > 4)
+        if (labelled and is_corner) or (is_numbered and (labelled or _counts_up(heads[1:]))):
+            if not is_corner:
+                raise first.error("it may be a header or data; empty the first cell of a header, or remove the labels")
+            rows, labelled = rows[1:], True
+    elif len(rows) > 1 and width > 3 and first.cell(0) == "0" and _counts_up(first.cells):
+        is_header = all("." in cell for cell in rows[1].cells if cell)  # as pandas numbers its columns
+        rows = rows[is_header:]
+    columns = range(labelled, len(first.cells))
+    table.check_marks((row for row in rows if any("," in cell for cell in row.cells) or row is rows[0]), columns)
     return np.array([row.numbers(labelled, len(first.cells)) for row in rows])
