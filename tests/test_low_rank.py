@@ -115,3 +115,8 @@ def test_tracks_with_outliers_are_completed(camera):
     np.testing.assert_allclose(structure_from_tracks(tracks, camera).pixels, truth, atol=1e-4)
     tracks += (rng.random((12, 50, 1)) < 0.03) * rng.uniform(-30, 30, tracks.shape)
     assert np.quantile(np.abs(structure_from_tracks(tracks, camera, loss="l1").pixels - truth), 0.9) < 0.01
+
+
+def test_counts_may_be_in_the_billions():
+    _, truth, gaps = gappy(0)
+    assert np.allclose(factorize(1e9 * truth * gaps, 4, loss="poisson").matrix / 1e9, truth, atol=1e-3)

@@ -178,7 +178,7 @@ def factorize(
     row, column = np.nonzero(observed[core])
     values, weight = matrix[core][row, column], weights[core][row, column]
     magnitude = np.sqrt(np.mean(values**2)) if loss == "l2" else np.quantile(np.abs(values), 0.75)
-    scale = 1.0 if loss == "poisson" else magnitude or np.abs(values).max() or 1.0
+    scale = magnitude or np.abs(values).max() or 1.0
     entries = Entries(row, column, values / scale, weight / weight.mean(), (int(rows.sum()), int(columns.sum())))
     if loss == "l2" and observed[core].all() and np.ptp(weight) == 0:
         u, strengths, vt = np.linalg.svd(entries.value.reshape(entries.shape), full_matrices=False)
@@ -203,7 +203,8 @@ def factorize(
             if loss == "l1":  # its last steps are many and small, so only the best start takes them
                 factors = solved(entries, factors, L1(), replace(options, max_iterations=100))[1]
     left, right = np.full((len(rows), rank), np.nan), np.full((len(columns), rank), np.nan)
-    left[rows], right[columns] = factors if loss == "poisson" else balanced((factors[0] * scale, factors[1]), rank)
+    factors = factors[0] * np.sqrt(scale), factors[1] * np.sqrt(scale)
+    left[rows], right[columns] = factors if loss == "poisson" else balanced(factors, rank)
     product = left @ right.T
     product[core] = np.where(connected(observed[core]), product[core], np.nan)
     product = np.where(np.isnan(product), matrix, product)

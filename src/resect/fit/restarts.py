@@ -32,6 +32,8 @@ def best_of(
     """
     if starts is not None and starts < 1:
         raise InputError(f"starts must be at least 1, not {starts}")
+    if seed < 0:
+        raise InputError(f"the seed must not be negative, as {seed} is")
     costs: list[float] = []
     for number in range(starts or most):
         cost, result = attempt(np.random.default_rng([seed, number]))
