@@ -140,3 +140,16 @@ def test_tables_through_the_command(tmp_path):
     assert "one plane" in run("fit", "fundamental", table)["error"]
     table.write_text("x y\n0 1\n1 2\n2 5\n3 10\n")
     assert run("fit", "polynomial", table, "--degree", "2")["coefficients"] == pytest.approx([1, 0, 1])
+
+
+def test_a_template_is_found_in_heights_far_from_zero():
+    heights = 3000 + 0.01 * texture(0)
+    assert resect.find(heights[200:300, 450:550], heights).peaks.tolist() == [[450, 200]]
+
+
+def test_transparency_turns_with_its_template(tmp_path):
+    photo, alpha, exif = texture(0), np.zeros((80, 100), np.uint8), Image.Exif()
+    alpha[10:60, 5:50], exif[274] = 255, 6
+    cut = np.dstack([photo[200:280, 450:550] * (alpha > 0)] * 3 + [alpha])
+    Image.fromarray(np.rot90(cut)).save(tmp_path / "cut.png", exif=exif)
+    assert resect.find(tmp_path / "cut.png", photo).scores[0] > 0.999

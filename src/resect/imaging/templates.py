@@ -167,6 +167,10 @@ def match_template(
     if measure not in _CODES or (count is not None and count < 1):
         raise InputError(f"the measure must be one of {', '.join(_CODES)}, and the count at least 1")
     kind = np.uint8 if template.dtype == image.dtype == np.uint8 else np.float32
+    if kind is np.float32 and template.size and measure in ("ccoeff", "ccoeff-normed", "sqdiff"):
+        # These ignore a common offset, which in single precision would drown the detail of heights or temperatures.
+        offset = np.nan_to_num(template.mean(dtype=float))
+        template, image = template - offset, image - offset
     template, image = (_with_channels(np.asarray(own, kind)) for own in (template, image))
     if not (template.ndim == image.ndim == 3 and template.shape[2] == image.shape[2] <= 4 and template.size):
         raise InputError(f"the template {template.shape} and the image {image.shape} must have the same channels")
@@ -191,7 +195,8 @@ def match_template(
         levels.pop()
     hits = _apart(peaks[peaks[:, 0] >= least], template.shape, count)
     if not len(hits):
-        raise NoModelError(f"no model: the template is not in the image; no place reaches a score of {min_score:.3g}")
+        lack = "has a score" if min_score is None else f"reaches a score of {min_score:.3g}"
+        raise NoModelError(f"no model: the template is not in the image; no place {lack}")
     whole = hits[:, 1:].astype(int)
     return Hits(
         np.array([_between_pixels(base, x, y) for x, y in whole.tolist()], float), whole, hits[:, 0] / base.unit

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from resect.geometry.model_names import ModelName
 from resect.imaging.measure_names import Measure, Motion
@@ -56,10 +56,16 @@ def find(
     pixels = _pixels(template)
     if mask is None and not isinstance(template, np.ndarray):
         with Image.open(template) as file:
-            mask = np.asarray(file.convert("RGBA"))[..., 3] > 127 if file.has_transparency_data else None
+            if file.has_transparency_data:
+                alpha = np.asarray(ImageOps.exif_transpose(file).convert("RGBA"))[..., 3]
+                mask = alpha > alpha.max() // 2
     elif mask is not None and not isinstance(mask, np.ndarray):
-        mask = _gray(mask) > 127
-    return match_template(pixels, _pixels(image), measure, mask, count, min_score, exhaustive)
+        mask = (gray := _gray(mask)) > gray.max() // 2
+    if not isinstance(image, np.ndarray):  # a file takes the channels of an array
+        image = _gray(image) if pixels.ndim == 2 else _pixels(image)
+    elif image.ndim == 2 and not isinstance(template, np.ndarray):
+        pixels = _gray(pixels)
+    return match_template(pixels, image, measure, mask, count, min_score, exhaustive)
 
 
 def align(
