@@ -119,3 +119,38 @@ def test_crossing_lines_are_told_apart():
     np.testing.assert_allclose(sorted(own.coefficients[1] for own in found.fits), [-1, 0.1, 1], atol=0.01)
     assert np.mean(found.labels[300:] == 0) > 0.85
     assert not fit.several("line", rng.random((300, 2))).fits
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e-3, 1e3])
+def test_a_line_finds_its_outliers_in_any_unit(unit):
+    rng = np.random.default_rng(0)
+    x = np.linspace(0, 10, 100)
+    y = x + rng.normal(0, 0.1, 100)
+    y[::3] = rng.uniform(-10, 20, 34)
+    assert fit.line(np.c_[x, y * unit]).coefficients[1] == pytest.approx(unit, rel=0.02)
+
+
+def test_one_level_of_a_coordinate_is_not_the_line():
+    rng = np.random.default_rng(0)
+    x, levels = np.linspace(0, 10, 200), np.repeat([0, 10], 100)
+    assert fit.line(np.c_[x, np.round(0.2 * x + rng.normal(0, 0.3, 200))]).coefficients[1] == pytest.approx(0.2, 0.2)
+    assert fit.line(np.c_[levels, levels + rng.normal(size=200)]).coefficients[1] == pytest.approx(1, 0.1)
+    assert fit.line(np.c_[rng.uniform(0, 100, 160), levels[:160]]).coefficients == pytest.approx([0, 0], abs=1e-9)
+
+
+def test_an_oblong_of_noise_is_no_line_but_has_a_regression():
+    points = np.random.default_rng(0).uniform(0, [1920, 1080], (300, 2))
+    with pytest.raises(NoModelError, match="scatter"):
+        fit.line(points)
+    assert fit.line(points, sigma=(0, 300)).coefficients == pytest.approx(np.polyfit(*points.T, 1)[::-1], rel=1e-4)
+
+
+def test_rows_without_weight_do_not_count():
+    with pytest.raises(NoModelError, match="there are 0"):
+        fit.polynomial([1, 2, 3], [1, 2, 3], 1, weights=[0, 0, 0])
+
+
+def test_a_threshold_that_nothing_meets_is_not_ignored():
+    points = np.arange(30)[:, None] + np.random.default_rng(0).normal(size=(30, 2))
+    with pytest.raises(NoModelError, match="within"):
+        fit.line(points, robust=Robust(threshold=1e-4))

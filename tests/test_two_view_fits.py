@@ -224,3 +224,14 @@ def test_two_planes_of_real_matches(data):
 
     table = np.loadtxt(data / "twoview" / "adelaide" / "H-nese.csv", delimiter=",", skiprows=1)
     assert misclassified(fit.several("homography", table[:, :2], table[:, 2:4]).labels, table[:, 4].astype(int)) < 0.1
+
+
+@pytest.mark.parametrize("robust", [True, False])
+def test_a_mirror_image_is_no_similarity(robust):
+    rng = np.random.default_rng(0)
+    pixels = rng.uniform(0, 1000, (50, 2))
+    with pytest.raises(NoModelError, match="mirror"):
+        fit.similarity(pixels, pixels * [0.1, -0.1] + rng.normal(5e6, 0.05, (50, 2)), robust=robust)
+    points = rng.uniform(0, 100, (50, 3))
+    with pytest.raises(NoModelError, match="mirror"):
+        fit.similarity_3d(points, points[:, [1, 0, 2]] + rng.normal(0, 0.05, (50, 3)), robust=robust)

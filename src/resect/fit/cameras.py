@@ -17,7 +17,7 @@ from resect.fit.refinement import lengths_and_squares, unit_covariance
 from resect.fit.relative_pose import five_point, is_in_front
 from resect.fit.results import Fit
 from resect.fit.scatter import center_and_scatter
-from resect.fit.two_views import Cost, TwoViews, threshold_of
+from resect.fit.two_views import Cost, TwoViews, refuse_mirrored, threshold_of
 from resect.geometry.manifolds import Similarity3
 from resect.geometry.rotations import Pose3, Rotation3, angles_between, nearest_rotations
 from resect.runtime.arrays import Array, lengths, normalized
@@ -196,6 +196,8 @@ def _pose(
     parameters: Any,
 ) -> Pose:  # fmt: skip
     found = consensus(name, estimator, rows, spread, chosen(robust), unit)
+    if estimator is SIMILARITY_3D:
+        refuse_mirrored(name, estimator, rows, spread, chosen(robust), unit, found)
     points, error = rows[found.inliers, 3:], estimator.residual
     noise = math.sqrt(np.mean(error.evaluate(found.model, rows[found.inliers]) ** 2)) / spread
     axes = np.linalg.svd(points - points.mean(axis=0), compute_uv=False)

@@ -11,7 +11,7 @@ from resect.fit.ransac import Estimator, from_rows
 from resect.fit.refinement import lengths_and_squares, refined, unit_covariance
 from resect.fit.results import Fit
 from resect.fit.scatter import center_and_scatter
-from resect.runtime.arrays import Array
+from resect.runtime.arrays import Array, normalized
 from resect.runtime.errors import InputError, NoModelError
 from resect.symbolic.function import Traced
 from resect.symbolic.scalar import Scalar, sqrt
@@ -117,11 +117,12 @@ def _covariances(shape: tuple[int, ...], sigma: Any, covariance: Any) -> Array |
     return matrices
 
 
-def _principal(points: Array, estimator: Estimator) -> tuple[Array, Array]:
-    """The orthogonal least-squares model, and the points' deviation along each axis, widest first."""
+def _principal(points: Array, estimator: Estimator, units: Any = 1.0) -> tuple[Array, Array]:
+    """The orthogonal least-squares model, and the points' deviation along each axis, widest first, in those units."""
     center = points.mean(axis=0)
-    _, singular, axes = np.linalg.svd(np.linalg.qr(points - center, "r"))
-    model = np.append(center, axes[0]) if estimator is AXIS else np.append(axes[-1], axes[-1] @ center)
+    _, singular, axes = np.linalg.svd(np.linalg.qr(points - center, "r") / units)
+    normal = normalized(axes[-1] / units)
+    model = np.append(center, axes[0]) if estimator is AXIS else np.append(normal, normal @ center)
     return model, np.append(singular, 0)[: len(center)] / math.sqrt(len(points))
 
 
@@ -133,38 +134,93 @@ def _is_determined(deviations: Array, count: int, freedom: int) -> bool:
     return bool(count <= freedom + 1 or (2 * inside * across / (inside**2 + across**2)) ** (count - freedom - 1) < 0.01)
 
 
-def _inliers(estimator: Estimator, points: Array, spread: float, unit: float, how: Robust | None) -> Array:
+def _are_related(estimator: Estimator, points: Array) -> bool:
+    """Whether the coordinates are correlated, whatever their units."""
+    deviations = _principal(points, estimator, points.std(axis=0) + 1e-9)[1]
+    return _is_determined(deviations, len(points), estimator.sample_size - 1)
+
+
+def _start(name: str, estimator: Estimator, points: Array, noise: Array | None) -> Array:
+    """The orthogonal fit, in units of each coordinate's noise if that is known."""
+    inside, widths = estimator.sample_size - 1, points.std(axis=0)
+    units: Any = 1.0
+    if noise is not None and widths.min() > 1e-9:
+        units = np.maximum(np.sqrt(np.einsum("nii->i", noise) / len(noise)), 1e-4 * widths)
+    model, deviations = _principal(points, estimator, units)
+    determined = _is_determined(deviations, len(points), inside)
+    if determined and noise is None and 3 * deviations[inside] > deviations[inside - 1]:
+        # Noise that fills an oblong frame is longer than it is wide too, but its coordinates are unrelated.
+        determined = _are_related(estimator, points)
+    if not determined:
+        fault = "are collinear" if deviations[inside - 1] < 0.2 * deviations[0] else "scatter in all directions"
+        raise NoModelError(f"no model: the points {fault}, which does not determine {name}")
+    if noise is not None and np.einsum("i,nij,j->n", model[:-1], noise, model[:-1]).min() <= 0:
+        raise NoModelError("no model: the points lie along the one coordinate that has noise; give sigma for each")
+    return model
+
+
+def _searched(estimator: Estimator, points: Array, unit: float, how: Robust) -> Array:
     """All of them, unless a part is clearly the better explanation."""
-    if (
-        how
-        and (found := search(estimator, points, spread, how, unit))
-        and beats_chance(estimator, points, spread, found)
-    ):
+    axes = np.sqrt(np.abs(np.linalg.eigvalsh(center_and_scatter(points)[1])))[::-1]
+    spread = max(axes[estimator.sample_size - 2], 1e-9)
+    if (found := search(estimator, points, spread, how, unit)) and beats_chance(estimator, points, spread, found):
         return found.inliers
+    if how.threshold and not (found and found.inliers.all()):
+        raise NoModelError(f"no model: no more of the {len(points)} rows agree within {how.threshold:g} than by chance")
     return np.ones(len(points), bool)
+
+
+def _unrounded(points: Array) -> Array:
+    """Coordinates that are rounded, or set to a few levels, spread over their step: each value is an exact flat."""
+    steps = np.zeros(points.shape[1])
+    for axis, column in enumerate(points.T):
+        values, counts = np.unique(column, return_counts=True)
+        if 2 <= len(values) <= len(points) / 2:
+            gaps, (rival, most) = np.sort(np.diff(values)), np.sort(counts)[-2:]
+            if 2 * rival > most or (len(gaps) > 1 and gaps[1] < 1.001 * gaps[0]):
+                steps[axis] = gaps[0]
+    return points + steps * np.random.default_rng(0).uniform(-0.5, 0.5, points.shape)
+
+
+def _inliers(estimator: Estimator, points: Array, unit: float, how: Robust | None) -> Array:
+    if not how:
+        return np.ones(len(points), bool)
+    if how.threshold:
+        return _searched(estimator, points, unit, how)
+
+    def agreeing(rows: Array) -> Array:
+        found = _searched(estimator, rows, unit, how)
+        if found.all() or np.ptp(rows[found], axis=0).min() > 0:
+            return found
+        # They share one value of a coordinate. That is only a step of a slope, if the wider set has one.
+        wider = _searched(estimator, _unrounded(rows), unit, how)
+        return wider if _are_related(estimator, rows[wider]) else found
+
+    inliers = agreeing(points)
+    # Where one coordinate's numbers dwarf another's, even the outliers lie along the flat. So look again at one scale.
+    widths = points[inliers].std(axis=0)
+    if 1e-14 < widths.min() < widths.max() / 2:
+        even = (points[inliers] - points[inliers].mean(axis=0)) / widths
+        core, across = agreeing(even), estimator.sample_size - 1
+        if _principal(even[core], estimator)[1][across] < _principal(even, estimator)[1][across] / 2:
+            inliers[inliers] = core
+    return inliers
 
 
 def _flat(name: str, estimator: Estimator, given: Array, sigma: Any, covariance: Any, robust: Robustness) -> Any:
     require_rows(len(given), estimator.sample_size, name)
     noise, (center, scatter) = _covariances(given.shape, sigma, covariance), center_and_scatter(given)
-    if not (scale := math.sqrt(np.trace(scatter)) or float(np.ptp(given, axis=0).max())):
+    if not (scale := math.sqrt(max(np.trace(scatter), 0)) or float(np.ptp(given, axis=0).max())):
         raise NoModelError(f"no model: the points are all in one place, which does not determine {name}")
     points, kind, how = (given - center) / scale, estimator.kind, chosen(robust)
     if noise is not None and estimator is AXIS:
         raise InputError("a line in space takes no sigma or covariance")
     error, data = (estimator.residual, [points]) if noise is None else (_deviations, [points, noise / scale**2])
     error = error.specialized([kind, *(own.shape for own in data)])
-    axes = np.sqrt(np.abs(np.linalg.eigvalsh(scatter)))[::-1] / scale
-    spread, inside = max(axes[estimator.sample_size - 2], 1e-9), estimator.sample_size - 1
 
     def fitted(inliers: Array) -> Any:
-        model, deviations = _principal(points[inliers], estimator)
-        if not _is_determined(deviations, int(inliers.sum()), inside):
-            fault = (
-                "are collinear" if deviations[inside - 1] < 0.2 * deviations[0] else "scatter alike in all directions"
-            )
-            raise NoModelError(f"no model: the points {fault}, which does not determine {name}")
         rows = [own[inliers] for own in data]
+        model = _start(name, estimator, rows[0], None if noise is None else rows[1])
         model = model if noise is None else refined(error, kind, model, *rows)
         sign = np.sign(model[-2] if abs(model[-2]) > 1e-12 else model[np.argmax(np.abs(model[:-1]))])
 
@@ -192,7 +248,7 @@ def _flat(name: str, estimator: Estimator, given: Array, sigma: Any, covariance:
             parameters(model), inliers, freedom, errors, unit, noise is not None
         )
 
-    inliers = _inliers(estimator, points, spread, 1 / scale, how)
+    inliers = _inliers(estimator, points, 1 / scale, how)
     if noise is not None and how and how.threshold is None and not inliers.all():
         # The search measures plain distances. A row that its own noise explains is no outlier.
         first = fitted(inliers)

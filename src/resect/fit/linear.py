@@ -29,7 +29,7 @@ class LinearFit(Fit):
 
 
 def _finite(given: Any, name: str, shape: tuple[int, ...] | None = None) -> Array:
-    array = np.asarray(given, float)
+    array = np.ma.filled(given.astype(float), np.nan) if np.ma.isMaskedArray(given) else np.asarray(given, float)
     if shape is not None and array.shape not in (shape, ()):
         raise InputError(f"{name} must have shape {shape}, not {array.shape}")
     if not np.isfinite(array).all():
@@ -99,8 +99,9 @@ def _fit(
     if method not in get_args(Method):
         raise InputError(f"the method must be one of {', '.join(get_args(Method))}, not {method!r}")
     count, size = design.shape
-    if count < (1 if method == "svd" else size):
-        raise NoModelError(f"no model: {size} parameters need {size} rows, and there are {count}")
+    used = count if noise[1] is None else np.count_nonzero(_finite(noise[1], "the weights", (count,)))
+    if used < (1 if method == "svd" else size):
+        raise NoModelError(f"no model: {size} parameters need {size} rows, and there are {used}")
     system = np.empty((count, size + 1), order="F")
     system[:, :size], system[:, size] = design, (y := _finite(y, "y", (count,)))
     system = _whitener(count, *noise)(system)

@@ -92,6 +92,22 @@ class TwoViews(Fit):
         return model
 
 
+def refuse_mirrored(
+    name: str, estimator: Estimator, rows: Array, spread: float, how: Robust | None, unit: float, found: Consensus
+) -> None:
+    """A turn fits the strip along a mirror's axis, as between pixels, whose y points down, and a map."""
+    flipped = rows * [1, -1, 1, 1, 1, 1]
+    other = search(estimator, flipped, spread, how, unit, samples=50)
+    if other is None or other.count < max(0.8 * found.count, estimator.sample_size + 2):
+        return
+    own, mirrored = (
+        np.sort(lengths(estimator.residual.evaluate(fit.model, pairs)))[other.count - 1]
+        for fit, pairs in ((found, rows), (other, flipped))
+    )
+    if own > 10 * mirrored + 1e-6:
+        raise NoModelError(f"no model: the second points mirror the first, which {name} cannot do; negate one axis")
+
+
 def _map(
     name: str, estimator: Estimator, first: Any, second: Any, cost: Cost, robust: Robustness, sigma: float | None
 ) -> TwoViews:
@@ -114,6 +130,8 @@ def _map(
         matches.require_breadth(
             name, found.inliers, threshold_of(estimator, matches, found, how), estimator.sample_size - 3
         )
+    else:
+        refuse_mirrored(name, estimator, matches.rows, matches.spread, how, matches.unit, found)
     if projective and cost == "algebraic":
         found = replace(found, model=algebraic_homography(matches.rows[found.inliers]))
 

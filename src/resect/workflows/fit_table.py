@@ -21,9 +21,11 @@ _PAIRS = {f"{axis}{k}": (f"{axis}{k}", f"{other}{k}") for k in (1, 2) for axis, 
 
 
 def _noise_names(axes: str) -> dict[str, tuple[str, ...]]:
-    sigmas = {f"sigma_{a}": (f"sigma{a}", f"s{a}", f"sd{a}", f"{a}err", f"{a}error", f"{a}sigma") for a in axes}
+    sigmas = {
+        f"sigma_{a}": (f"sigma{a}", f"s{a}", f"sd{a}", f"{a}err", f"{a}error", f"{a}sigma", f"σ{a}") for a in axes
+    }
     weights = {f"weight_{a}": (f"weight{a}", f"w{a}") for a in axes}
-    return sigmas | weights | {"sigma": ("sigma", "sd"), "weight": ("weight", "weights")}
+    return sigmas | weights | {"sigma": ("sigma", "sd", "σ"), "weight": ("weight", "weights")}
 
 
 def _sigmas(columns: dict[str, Array], axes: str, source: Path) -> Array | None:
