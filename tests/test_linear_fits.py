@@ -66,6 +66,14 @@ def test_a_robust_polynomial_far_from_the_origin():
     assert np.abs(found(x + 5e6) - (x - 4) ** 2).max() < 0.1 and found.inliers[60:].mean() > 0.98
 
 
+def test_a_robust_polynomial_keeps_all_of_very_noisy_or_constant_data():
+    x = np.linspace(0, 1, 40)
+    for y in (x + np.random.default_rng(0).normal(0, 1, 40), np.full(40, 0.3)):
+        np.testing.assert_allclose(
+            fit.polynomial(x, y, 1, robust=True).parameters, np.polyfit(x, y, 1)[::-1], atol=1e-9
+        )
+
+
 def test_a_truncated_picture_reports_its_error_and_storage():
     picture = np.random.default_rng(0).random((20, 30, 3))
     found = fit.truncated_svd(picture, error=0.3)

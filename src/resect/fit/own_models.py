@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from resect.fit.algebra import reduce_rows
-from resect.fit.consensus import Robustness, chosen, consensus, require_rows, rows_of
+from resect.fit.consensus import Robust, Robustness, chosen, consensus, require_rows, rows_of
 from resect.fit.ransac import Estimator, from_rows
 from resect.fit.refinement import lengths_and_squares, unit_covariance
 from resect.fit.results import Fit
@@ -90,9 +90,12 @@ def regression_inliers(system: Array, robust: Robustness) -> Array:
     spread = float(np.sqrt(center_and_scatter(np.ascontiguousarray(system[:, -1:]))[1][0, 0]))
     rows = np.ascontiguousarray(system)
     rows[:, :-1] = np.linalg.qr(rows[:, :-1])[0] * (np.sqrt(len(rows)) * spread)
-    if not spread > 0:
-        return np.ones(len(rows), bool)
-    return consensus("a model", _regression(rows.shape[1] - 1), rows, spread, chosen(robust)).inliers
+    try:
+        return consensus("a model", _regression(rows.shape[1] - 1), rows, spread or 1.0, chosen(robust)).inliers
+    except NoModelError:
+        if isinstance(robust, Robust) and robust.threshold:
+            raise
+        return np.ones(len(rows), bool)  # no part stands out, and the covariance will say how little all of them tell
 
 
 def many(
