@@ -72,6 +72,12 @@ def test_a_path_that_overshoots_by_far_is_matched(seed):
     assert error(found.trajectory, truth.take(part)) < 6 and not found.backwards
 
 
+def test_a_short_part_of_the_path_is_not_stretched_over_the_walk():
+    truth = walks.random_walk(rng := np.random.default_rng(7), turns=12)
+    with pytest.raises(InputError, match="much longer or shorter"):
+        correlate(walks.drifted(rng, truth, UP, 30, 2), walks.rough_drawing(rng, truth.centers[:400, :2]))
+
+
 def test_other_walks_and_straight_lines_are_refused():
     for seed in range(4):
         with pytest.raises(InputError, match="another walk"):

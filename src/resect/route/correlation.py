@@ -16,6 +16,7 @@ from resect.runtime.errors import InputError
 _FEWEST_NODES, _MOST_NODES, _NODES_PER_RADIAN = 200, 800, 6
 _ROUNDS = 4
 _HIGH_STRAIN = 5.0
+_MOST_STRAINED_GROWTH = 6.0  # the scale may drift more only where the turns agree with ease
 _END_DEVIATIONS, _END_GAPS = 2.5, (0.1, 0.3)  # ends are apart beyond so many deviations, held between these radii
 _LEAST_TURN = np.radians(20)
 _AS_DRAWN = 0.75  # another reading must have less than this share of the energy, since a symmetric path fits both ways
@@ -173,8 +174,8 @@ def correlate(trajectory: Trajectory, path: Array, revisits: Array | None = None
     walk, drawing, radius = reading.walk, reading.drawing, radius_of(reading.drawing.points)
     if miss > _LARGEST_MISS * radius:
         raise _another_walk(f"at best, the trajectory misses it by {miss / radius:.0%} of its radius")
-    if bend.looseness > _MOST_LOOSENESS:
-        turn, growth = np.degrees(np.ptp(bend.knots[:, 2])), np.exp(np.ptp(bend.knots[:, 3]))
+    turn, growth = np.degrees(np.ptp(bend.knots[:, 2])), np.exp(np.ptp(bend.knots[:, 3]))
+    if bend.looseness > _MOST_LOOSENESS or (fit.strain > _HIGH_STRAIN and growth > _MOST_STRAINED_GROWTH):
         raise _another_walk(f"to fit, the heading would have to drift by {turn:.0f}° and the scale {growth:.1f}-fold")
     corrected = bend.applied(reading.level)
     uncorrected = _laid_on(reading.level.centers[:, :2], corrected.centers[:, :2])
