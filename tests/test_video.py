@@ -19,6 +19,7 @@ from resect.geometry.rotations import pose_matrices
 from resect.imaging.keyframes import choose_keyframes
 from resect.imaging.tracking import Tracker
 from resect.io.camera_file import write_camera
+from resect.io.saved_model import SavedModel
 from resect.io.trajectories import read_trajectory
 from resect.io.video import write_video
 from resect.sfm.mapper import map_collection
@@ -69,6 +70,17 @@ def test_the_command_saves_keyframes_and_poses_every_frame(clip, frames, tmp_pat
     resect.reconstruct(clip, tmp_path, frames=6)  # earlier results give way as a whole
     assert len(list((tmp_path / "images").iterdir())) == 6
     assert sorted(path.name for path in tmp_path.glob(".*/*")) == ["work.db"]
+
+
+def test_keyframes_are_not_taken_for_the_photos_of_a_later_model(clip, photos, tmp_path):
+    resect.reconstruct(clip, out := tmp_path / "out", frames=8)
+    shutil.copytree(out, again := tmp_path / "again")
+    resect.reconstruct(again / "images", again)
+    assert len(list(again.glob("images/*"))) == 8
+    resect.reconstruct(photos, out)
+    assert not (out / "images").exists()
+    shutil.copytree(photos, out / "images")
+    assert SavedModel.open(out).photo("0000.jpg").samefile(photos / "0000.jpg")
 
 
 def test_the_result_does_not_depend_on_threads(clip):

@@ -38,6 +38,11 @@ def _written_earlier(folder: Path) -> dict[str, str] | None:
         return None
 
 
+def wrote_into(folder: Path, entry: str) -> bool:
+    """Whether the results in a folder include files under that entry."""
+    return any(name.startswith(f"{entry}/") for name in _written_earlier(folder) or ())
+
+
 class OutputFolder:
     """Checks at once that `entries`, the names at its top that results may take, are free or hold earlier results."""
 

@@ -53,8 +53,8 @@ class SavedModel:
             return {}
 
     def photo(self, name: str) -> Path:
-        """In the folder given; or else in images/ beside sparse/, or the folder that the model was made from."""
-        usual = [self.root / str(own) for own in ("images", self.report.get("photo_folder")) if own]
+        """In the folder given; or else in the folder that the model was made from, or images/ beside sparse/."""
+        usual = [self.root / str(own) for own in (self.report.get("photo_folder"), "images") if own]
         for folder in [self.given_photos] if self.given_photos else usual:
             if (path := inside(folder, name)).is_file():
                 return path

@@ -15,7 +15,7 @@ from resect.geometry.map_frames import Origin
 from resect.io import survey_files
 from resect.io.colmap_model import write_colmap_model
 from resect.io.kept_work import KeptWork
-from resect.io.output_folder import OutputFolder
+from resect.io.output_folder import OutputFolder, wrote_into
 from resect.io.ply import write_ply
 from resect.report.run_report import PAGE, write_report_page
 from resect.route.trajectory import Trajectory
@@ -69,6 +69,11 @@ class Job:
 
     def __init__(self, out: PathName | None, inputs: Sequence[Path], saves_images: bool = False) -> None:
         self._start = time.perf_counter()
+        if out is not None and wrote_into(Path(out), "sparse") and wrote_into(Path(out), "images"):
+            # An earlier clip's keyframes go with its model, unless they are input now.
+            images = Path(out, "images").resolve()
+            used = (own.is_relative_to(images) or images.is_relative_to(own) for own in map(Path.resolve, inputs))
+            saves_images = saves_images or not any(used)
         self._output = None if out is None else OutputFolder(Path(out), _ENTRIES + ("images",) * saves_images, inputs)
         self.work = KeptWork(None)
         self.scratch: Path | None = None
