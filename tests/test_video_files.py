@@ -15,7 +15,8 @@ def pictures(count, size=(96, 64)):
 def encode(path, frames, prepare, form="rgb24", pix_fmt="yuv420p"):
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", 25, {"crf": "8"})
-        stream.height, stream.width, stream.pix_fmt = *frames[0].shape[:2], pix_fmt
+        context = stream.codec_context
+        context.height, context.width, context.pix_fmt = *frames[0].shape[:2], pix_fmt
         prepare(stream)
         for pixels in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, form)))

@@ -122,7 +122,7 @@ class Video:
     def __iter__(self) -> Iterator[Frame]:
         with self._open() as container:
             stream = container.streams.best("video")
-            stream.thread_type = "AUTO"
+            stream.codec_context.thread_type = "AUTO"
             seconds = -1 / self.rate
             for number, stored in enumerate(self._decoded(container, stream)):
                 if number == 0:
@@ -153,10 +153,11 @@ def write_video(frames: Iterable[Array], path: Path, rate: float, seconds: Itera
     height, width = (side // 2 * 2 for side in first.shape[:2])
     codec, options = _ENCODERS[path.suffix.lower()]
     times = (number / rate for number in count()) if seconds is None else seconds
-    with replacing(path) as new, av.open(str(new.resolve()), "w", options={"movflags": "+faststart"}) as container:
+    options = {} if path.suffix.lower() == ".webm" else {"movflags": "+faststart"}
+    with replacing(path) as new, av.open(str(new.resolve()), "w", options=options) as container:
         stream: Any = container.add_stream(codec, Fraction(rate).limit_denominator(1001), dict(options))
-        stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
         context = stream.codec_context
+        context.width, context.height, context.pix_fmt = width, height, "yuv420p"
         context.time_base, context.gop_size = _TICK, max(round(rate), 1)
         context.colorspace = context.color_primaries = context.color_trc = 1  # BT.709, or players would guess
         for pixels, time in zip(chain([first], frames), times, strict=False):
