@@ -29,6 +29,8 @@ def default_inverse(matrix: Any) -> Operator:
 
 def as_function(preconditioner: Any) -> Operator:
     """From a LinearOperator or a matrix. None does nothing."""
+    if preconditioner is not None and not hasattr(preconditioner, "__matmul__"):
+        raise InputError(f"a preconditioner is an operator, such as linear.diagonal(matrix), not {preconditioner!r}")
     return np.copy if preconditioner is None else lambda residual: preconditioner @ residual
 
 
