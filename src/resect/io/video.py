@@ -153,8 +153,8 @@ def write_video(frames: Iterable[Array], path: Path, rate: float, seconds: Itera
     height, width = (side // 2 * 2 for side in first.shape[:2])
     codec, options = _ENCODERS[path.suffix.lower()]
     times = (number / rate for number in count()) if seconds is None else seconds
-    options = {} if path.suffix.lower() == ".webm" else {"movflags": "+faststart"}
-    with replacing(path) as new, av.open(str(new.resolve()), "w", options=options) as container:
+    layout = {} if path.suffix.lower() == ".webm" else {"movflags": "+faststart"}
+    with replacing(path) as new, av.open(str(new.resolve()), "w", options=layout) as container:
         stream: Any = container.add_stream(codec, Fraction(rate).limit_denominator(1001), dict(options))
         context = stream.codec_context
         context.width, context.height, context.pix_fmt = width, height, "yuv420p"
