@@ -17,7 +17,7 @@ lint: $(VENV)/installed-lint
 	$(BIN)/lint-imports
 
 bench: $(VENV)/installed-bench
-	$(BIN)/python benchmarks/scenes.py
+	PYTHONPATH=benchmarks $(BIN)/python -m breadth $(CASES)
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
