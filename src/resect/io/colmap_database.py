@@ -15,9 +15,9 @@ from resect.runtime.arrays import Array, lengths, normalized
 from resect.runtime.errors import InputError
 from resect.sfm.data import Collection, Features, FocalSource, Matches
 
-_PAIR_BASE = 2147483647
+PAIR_BASE = 2147483647
 _WATERMARK = 7
-_WGS84 = 0
+WGS84 = 0
 _GRAY = 128
 
 
@@ -89,7 +89,7 @@ def _prior_rows(database: Any) -> list[tuple[int, Array, bytes | None, bytes | N
         return [
             (
                 row[0],
-                np.frombuffer(row[1], "<f8") if row[1] and row[2] == _WGS84 else np.full(3, np.nan),
+                np.frombuffer(row[1], "<f8") if row[1] and row[2] == WGS84 else np.full(3, np.nan),
                 row[3],
                 row[4],
             )
@@ -125,7 +125,7 @@ def _read_matches(database: Any, collection: Collection) -> Matches:
     query = "SELECT pair_id, rows, data FROM two_view_geometries WHERE rows > 0 AND config != ? ORDER BY pair_id"
     pairs, local, counts = [], [], np.diff(collection.features.starts)
     for pair_id, rows, data in database.execute(query, (_WATERMARK,)):
-        first, second = (photo_of.get(image_id) for image_id in divmod(pair_id, _PAIR_BASE))
+        first, second = (photo_of.get(image_id) for image_id in divmod(pair_id, PAIR_BASE))
         if first is not None and second is not None and first != second:  # images may have been deleted
             table = _table(rows, 2, data, "<u4")
             if table[:, 0].max() >= counts[first] or table[:, 1].max() >= counts[second]:
