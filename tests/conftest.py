@@ -47,6 +47,22 @@ def model(photos, out):
 
 
 @pytest.fixture(scope="session")
+def running_cluster():
+    pytest.importorskip("distributed")
+    from local_cluster import LocalCluster
+
+    with LocalCluster(0) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def scheduler(running_cluster):
+    """A real scheduler with two workers: `.address`, `.client`, and `.kill_worker()`, whose victim is replaced."""
+    running_cluster.add_workers(2 - len(running_cluster.workers))
+    return running_cluster
+
+
+@pytest.fixture(scope="session")
 def browser():
     playwright = pytest.importorskip("playwright.sync_api")
     if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):

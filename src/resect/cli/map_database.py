@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from resect.cli.console import print_report, showing_progress
-from resect.cli.options import DEFAULT_MAPPING, Json, MappingOptions, Seed, Threads
+from resect.cli.options import DEFAULT_MAPPING, Json, MappingOptions, Scheduler, Seed, Threads
 
 
 def map_database(
@@ -13,6 +13,7 @@ def map_database(
     camera: Path | None = None,
     mapping: MappingOptions = DEFAULT_MAPPING,
     threads: Threads = None,
+    scheduler: Scheduler = None,
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
@@ -27,5 +28,7 @@ def map_database(
     from resect.workflows.map_database import map_database
 
     with showing_progress():
-        result = map_database(database, out, photos=photos, camera=camera, threads=threads, seed=seed, **vars(mapping))
+        result = map_database(
+            database, out, photos=photos, camera=camera, threads=threads, executor=scheduler, seed=seed, **vars(mapping)
+        )
     print_report(result.report, out, json)

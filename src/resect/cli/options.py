@@ -10,6 +10,9 @@ from resect.sfm.start_names import Start
 
 Json: TypeAlias = Annotated[bool, Parameter(help="Print one JSON object, and nothing else.", show_default=False)]
 Threads: TypeAlias = Annotated[int | None, Parameter(help="How many threads to use. Every core by default.")]
+Scheduler: TypeAlias = Annotated[
+    str | None, Parameter(help="The address of a Dask scheduler, whose workers then share the work.")
+]
 Seed: TypeAlias = Annotated[int, Parameter(help="For random sampling. The same seed gives the same result.")]
 
 

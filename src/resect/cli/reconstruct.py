@@ -4,7 +4,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from resect.cli.console import print_report, showing_progress
-from resect.cli.options import DEFAULT_MAPPING, Json, MappingOptions, Seed, Threads
+from resect.cli.options import DEFAULT_MAPPING, Json, MappingOptions, Scheduler, Seed, Threads
 from resect.geometry.model_names import ModelName
 from resect.runtime.errors import InputError
 
@@ -22,6 +22,7 @@ def reconstruct(
     gpx_offset: float | None = None,
     mapping: MappingOptions = DEFAULT_MAPPING,
     threads: Threads = None,
+    scheduler: Scheduler = None,
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
@@ -59,6 +60,7 @@ def reconstruct(
             gpx=gpx,
             gpx_offset=gpx_offset,
             threads=threads,
+            executor=scheduler,
             seed=seed,
             **vars(mapping),
         )

@@ -7,12 +7,12 @@ import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 from resect.io.packing import pack, unpack
 from resect.runtime.errors import InputError
+from resect.runtime.fingerprint import source_key
 
 Value = TypeVar("Value")
 
@@ -28,16 +28,9 @@ def content_key(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
-@cache
-def _code_key() -> str:
-    """Other code may find other features, so its work is not taken over."""
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
-
-
 def key_of(*causes: object) -> str:
     """Of a piece of work, from everything that it depends on. Each cause must show in full in its `repr`."""
-    return hashlib.sha256(ascii((_code_key(), causes)).encode()).hexdigest()[:32]
+    return hashlib.sha256(ascii((source_key(), causes)).encode()).hexdigest()[:32]
 
 
 class KeptWork:

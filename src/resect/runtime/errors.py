@@ -9,6 +9,10 @@ class InputError(ResectError, ValueError):
     """A file or an argument is not what it has to be."""
 
 
+class ClusterError(ResectError):
+    """A Dask cluster cannot be reached, or cannot do the job."""
+
+
 class InfeasibleError(ResectError):
     """An optimiser's constraints contradict each other."""
 

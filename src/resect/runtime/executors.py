@@ -3,7 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeAlias
+
+from resect.runtime.errors import ClusterError
+
+Executor: TypeAlias = Any
+"""A Dask scheduler's address, a `distributed.Client`, or None for this process's threads."""
 
 _client: ContextVar[Any] = ContextVar("client", default=None)
 
@@ -20,3 +25,12 @@ def using_cluster(client: Any) -> Iterator[None]:
         yield
     finally:
         _client.reset(token)
+
+
+def require_workers(client: Any, patience_s: float) -> None:
+    """Dask itself would wait for ever."""
+    try:
+        client.wait_for_workers(1, timeout=patience_s)
+    except TimeoutError:
+        address = client.scheduler.address
+        raise ClusterError(f"the scheduler has no workers; start some with `dask worker {address}`") from None

@@ -12,11 +12,13 @@ from resect.io.photos import colors_at, find_photos, read_photo
 from resect.runtime import progress
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
+from resect.runtime.executors import Executor
 from resect.runtime.threads import parallel_map, using_threads
 from resect.sfm.data import Collection
 from resect.sfm.mapper import map_collection
 from resect.sfm.start_names import Start, checked_start
 from resect.workflows import PathName
+from resect.workflows.cluster import on_cluster
 from resect.workflows.georeference import Georeference, Survey
 from resect.workflows.known_camera import with_known_camera
 from resect.workflows.mapping import Job, Result
@@ -54,6 +56,7 @@ def map_database(
     check: str | Sequence[str] = (),
     crs: str | int | None = None,
     threads: int | None = None,
+    executor: Executor = None,
     seed: int = 0,
 ) -> Result:
     """Find cameras and 3D points from the keypoints and verified matches of a COLMAP database.
@@ -65,7 +68,7 @@ def map_database(
     survey, start = Survey.of(geotags, ignore_geotags, gcp, check, crs), checked_start(start)
     known = None if camera is None else read_camera(Path(camera))
     job = Job(out, [Path(path) for path in (database, photos, camera, *survey.files) if path is not None])
-    with job, using_threads(threads), progress.timing() as timings:
+    with on_cluster(executor), job, using_threads(threads), progress.timing() as timings:
         with progress.stage("reading"):
             collection, matches, priors = read_colmap_database(Path(database))
             collection, frame = Georeference(survey, collection.names).attach(collection, priors)

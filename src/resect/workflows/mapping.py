@@ -21,7 +21,7 @@ from resect.report.run_report import PAGE, write_report_page
 from resect.route.trajectory import Trajectory
 from resect.runtime import progress
 from resect.runtime.arrays import Array
-from resect.runtime.errors import InputError, ReconstructionError, ResectError
+from resect.runtime.errors import ClusterError, InputError, ReconstructionError, ResectError
 from resect.sfm.bundle import standard_deviations
 from resect.sfm.cues import Control, Cues
 from resect.sfm.data import Collection, Features, Reconstruction, Tracks
@@ -99,7 +99,7 @@ class Job:
         if self.scratch:
             shutil.rmtree(self.scratch, ignore_errors=True)
         self.work.close()
-        if self._made and isinstance(error, ResectError) and not self.promising:
+        if self._made and isinstance(error, ResectError) and not (self.promising or isinstance(error, ClusterError)):
             with suppress(OSError):
                 (self._made[0] / "work.db").unlink()
                 for folder in self._made:

@@ -16,10 +16,12 @@ from resect.io.pair_list import read_pairs
 from resect.io.photos import reads_heic
 from resect.runtime import progress
 from resect.runtime.errors import InputError
+from resect.runtime.executors import Executor
 from resect.runtime.threads import using_threads
 from resect.sfm.mapper import map_collection
 from resect.sfm.start_names import Start, checked_start
 from resect.workflows import PathName
+from resect.workflows.cluster import on_cluster
 from resect.workflows.contents import Contents
 from resect.workflows.extraction import collect, extract_photos, serial_opencv
 from resect.workflows.filming import Filming
@@ -106,6 +108,7 @@ def reconstruct(
     check: str | Sequence[str] = (),
     crs: str | int | None = None,
     threads: int | None = None,
+    executor: Executor = None,
     seed: int = 0,
 ) -> Result:
     """Find the cameras and 3D points of photos and video.
@@ -130,6 +133,7 @@ def reconstruct(
         check: The names of control points to hold out and measure the error with.
         crs: The coordinate system of the camera table and its point cloud. By default the control points', or UTM.
         threads: Every core by default. The result does not depend on it.
+        executor: A Dask scheduler's address or a `distributed.Client`, whose workers then share the work.
         seed: For random sampling. The same seed gives the same model.
 
     Raises:
@@ -149,7 +153,7 @@ def reconstruct(
     listed = None if pairs is None else read_pairs(Path(pairs), list(sources.stills))
     files = [None if path is None else Path(path) for path in (camera, pairs, gpx, geotags, gcp)]
     job = Job(out, [*paths, *filter(None, [*files, mask_path])], saves_images=bool(sources.clips))
-    with job, using_threads(threads), progress.timing() as timings, ExitStack() as cleanup:
+    with on_cluster(executor), job, using_threads(threads), progress.timing() as timings, ExitStack() as cleanup:
         contents, folder = Contents.of(sources, mask_path), None if sources.clips else _photo_folder(paths)
         options = model, frames, gpx_offset, start, ignore_geotags, survey.check, survey.crs, seed
         tables = [content_key(path) if path and path.is_file() else path for path in files]
