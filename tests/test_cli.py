@@ -68,3 +68,7 @@ def test_bad_arguments(photos, tmp_path):
     assert_refused(resect("reconstruct", photos, tmp_path, "--threads", 0), "at least 1")
     assert_refused(resect("reconstruct", photos, photos), "did not write")
     assert_refused(resect("map", photos / "0000.jpg", tmp_path), "not a sound COLMAP database")
+
+
+def test_a_usage_error_points_to_its_commands_help():
+    assert_refused(resect("export", "model", "splat"), "`resect export --help`")

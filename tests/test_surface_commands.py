@@ -95,7 +95,7 @@ def test_bad_requests_name_their_cause(run, plane, monkeypatch, tmp_path):
     ):
         assert reason in run("surface", "points.csv", *words)["error"]
     monkeypatch.setitem(sys.modules, "rasterio", None)
-    assert "pip install 'resect[gis]'" in run("surface", "points.csv", "z.tif")["error"]
+    assert "pip install rasterio" in run("surface", "points.csv", "z.tif")["error"]
     assert [path.name for path in tmp_path.iterdir()] == ["points.csv"]
 
 

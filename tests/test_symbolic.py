@@ -5,11 +5,12 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from resect.geometry.rotations import Pose3, Rotation3, quaternion_from_rotation, rotation_from_vector
+from resect.optimize import Problem, residual
 from resect.runtime.errors import InputError
 from resect.symbolic.function import Rows, Traced
 from resect.symbolic.program import Program
 from resect.symbolic.scalar import Scalar, atan2, cos, exp, log, maximum, sin, sqrt, where
-from resect.symbolic.values import Vector, Vector3
+from resect.symbolic.values import Vector, Vector2, Vector3
 
 
 def run(program, *tables):
@@ -121,3 +122,15 @@ def test_a_python_branch_is_refused():
 def test_bad_arguments_never_reach_a_kernel(v, s, message):
     with pytest.raises(InputError, match=message):
         everything.evaluate(v, s, compiled=True)
+
+
+def test_a_newcomers_mistakes_name_their_remedy():
+    @residual
+    def decay(p: Vector2, t: Scalar):
+        return p[0] * np.exp(-p[1] * t)
+
+    problem, t = Problem(), np.arange(5.0)
+    with pytest.raises(InputError, match="a row for each variable"):
+        problem.add(decay, problem.variables([1.0, 1.0]), t)
+    with pytest.raises(InputError, match=r"decay, line \d+: .*resect\.optimize\.math"):
+        problem.add(decay, problem.variables([[1.0, 1.0]]), t)

@@ -31,16 +31,4 @@ __all__ = [
     "fit_route", "flow", "grid_surface", "linear", "map_database", "mrf", "optimize", "plot", "reconstruct", "revisits",
     "sculpt", "sfm", "splines", "stabilize", "stitch", "surface", "tour",
 ]  # fmt: skip
-_PACKAGES = "fit", "linear", "mrf", "optimize", "sfm", "splines", "surface"
-_HOMES = {
-    "Reconstruction": "sfm.data",
-    "ResectError": "runtime.errors",
-    "blend_files": "workflows.blend",
-    "plot": "workflows.view",
-    "fit_route": "workflows.route",
-    "grid_surface": "workflows.surface",
-    **dict.fromkeys(("align", "calibrate", "find"), "workflows.pictures"),
-}
-__getattr__ = lazy_names(
-    __name__, {name: name if name in _PACKAGES else _HOMES.get(name, f"workflows.{name}") for name in __all__}
-)
+__getattr__, __dir__ = lazy_names(__name__, __file__)

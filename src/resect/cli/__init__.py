@@ -70,7 +70,7 @@ def main() -> None:
         app(exit_on_error=False, print_error=False)
     except CycloptsError as error:
         error.verbose = False
-        fail(f"{error} See `resect --help`.", 2, as_json)
+        fail(f"{error} See `{' '.join(['resect', *(error.command_chain or ())])} --help`.", 2, as_json)
     except (ResectError, OSError) as error:
         fail(str(error), 1, as_json)
     except MemoryError:

@@ -100,9 +100,6 @@ def _clip_lines(report: dict[str, Any]) -> list[str]:
 
 
 def print_report(report: dict[str, Any], out: Path | None, as_json: bool, *more: str) -> None:
-    if as_json:
-        print(json.dumps(report))
-        return
     lines = [
         f"{report['registered']} of {report['photos']} photos placed, {report['points']:,} points, "
         f"mean reprojection error {report['reprojection_px']:.2f} px, in {report['seconds']['total']:.1f} s."
@@ -116,4 +113,4 @@ def print_report(report: dict[str, Any], out: Path | None, as_json: bool, *more:
     if out:
         written = dict.fromkeys("/".join(name.split("/")[: 1 + name.startswith("sparse/")]) for name in report["files"])
         lines.append(f"Wrote {out}: {', '.join(written)}, report.json.")
-    print(*map(_printable, [*lines, *more]), sep="\n")
+    print_result(report, as_json, *lines, *more)

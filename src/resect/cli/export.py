@@ -1,7 +1,6 @@
-import json as json_text
 from pathlib import Path
 
-from resect.cli.console import showing_progress
+from resect.cli.console import print_result, showing_progress
 from resect.cli.options import Json, Threads
 from resect.io.export_formats import ExportFormat
 
@@ -28,5 +27,4 @@ def export(
 
     with showing_progress():
         report = export(out, dest, format, photos=photos, threads=threads)
-    summary = f"Wrote {dest}, from {report['cameras']:,} cameras and {report['points']:,} points."
-    print(json_text.dumps(report) if json else summary)
+    print_result(report, json, f"Wrote {dest}, from {report['cameras']:,} cameras and {report['points']:,} points.")

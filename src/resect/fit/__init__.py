@@ -40,16 +40,4 @@ __all__ = [
     "structure_from_tracks",
     "truncated_svd",
 ]  # fmt: skip
-_MODULES = {
-    "cameras": ("camera_pose", "essential", "similarity_3d"),
-    "consensus": ("NoModelError", "Robust"),
-    "own_models": ("custom", "many"),
-    "flats": ("line", "plane"),
-    "linear": ("least_squares", "polynomial", "truncated_svd"),
-    "low_rank": ("factorize",),
-    "mixtures": ("several",),
-    "results": ("Fit",),
-    "structure": ("structure_from_tracks",),
-    "two_views": ("affine", "fundamental", "homography", "rigid", "similarity"),
-}
-__getattr__ = lazy_names(__name__, {name: module for module, names in _MODULES.items() for name in names})
+__getattr__, __dir__ = lazy_names(__name__, __file__)

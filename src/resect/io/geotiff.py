@@ -18,7 +18,7 @@ def require_rasterio() -> Any:
     try:
         import rasterio
     except ImportError:
-        raise ResectError("writing GeoTIFF needs rasterio; install it with: pip install 'resect[gis]'") from None
+        raise ResectError('writing GeoTIFF needs the extra "gis"; run: pip install rasterio') from None
     return rasterio
 
 

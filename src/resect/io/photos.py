@@ -116,7 +116,7 @@ def _open(path: Path) -> Image.Image:
             except Image.UnidentifiedImageError:
                 return _open_float_tiff(path)
     if not reads_heic():
-        raise InputError("HEIC needs an extra package; run: pip install 'resect[heic]'")
+        raise InputError('HEIC needs the extra "heic"; run: pip install pillow-heif')
     from pillow_heif import HeifImageFile
 
     return HeifImageFile(path)

@@ -9,13 +9,6 @@ if TYPE_CHECKING:
     from resect.linear.preconditioners import diagonal, hierarchical_basis, incomplete_cholesky, multigrid, multilevel
     from resect.linear.solver import Solver, iterates, solve
 
-_PRECONDITIONERS = ("diagonal", "hierarchical_basis", "incomplete_cholesky", "multigrid", "multilevel")
-__getattr__ = lazy_names(
-    __name__,
-    dict.fromkeys(("Spectrum", "spectrum"), "eigenvalues")
-    | dict.fromkeys(("Solver", "iterates", "solve"), "solver")
-    | dict.fromkeys(_PRECONDITIONERS, "preconditioners"),
-)
 __all__ = [
     "Solver",
     "Spectrum",
@@ -28,3 +21,4 @@ __all__ = [
     "solve",
     "spectrum",
 ]
+__getattr__, __dir__ = lazy_names(__name__, __file__)

@@ -17,6 +17,7 @@ from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
 from resect.runtime.threads import parallel_ranges
 from resect.symbolic.function import Rows, Traced, index_table
+from resect.symbolic.scalar import Scalar
 
 
 @dataclass(eq=False)
@@ -69,15 +70,17 @@ class Batch:
                 for a in arguments
             ]
         )
+        for (name, kind), argument in zip(function.kinds.items(), arguments, strict=False):
+            if isinstance(argument, VariableRows) and not issubclass(given := argument.variables.kind.type, kind.type):
+                hint = "; a guess has a row for each variable, so one vector is [[x, y, …]]" * (given is Scalar)
+                raise InputError(
+                    f"{function.name}: `{name}` is a {kind.type.__name__}, but its variables are {given.__name__}{hint}"
+                )
         tables, indices, count = function.bind(arguments)
         sources: list[Variables | Array] = []
         for (name, kind), argument, table in zip(function.kinds.items(), arguments, tables, strict=True):
             if not isinstance(argument, VariableRows):
                 kind.check(table.reshape(len(table), *kind.shape), f"{function.name}: `{name}`")
-            elif not issubclass((given := argument.variables.kind).type, kind.type):
-                raise InputError(
-                    f"{function.name}: `{name}` is a {kind.type.__name__}, but its variables are {given.type.__name__}"
-                )
             elif argument.variables.marginalized.any() and argument.variables.marginalized[argument.index].any():
                 raise InputError(f"{function.name}: `{name}` uses a variable that was marginalised")
             sources.append(argument.variables if isinstance(argument, VariableRows) else table)

@@ -8,4 +8,4 @@ if TYPE_CHECKING:
     from resect.sfm.averaging import average_positions, average_rotations, position_cameras
 
 __all__ = ["average_positions", "average_rotations", "position_cameras"]
-__getattr__ = lazy_names(__name__, dict.fromkeys(__all__, "averaging"))
+__getattr__, __dir__ = lazy_names(__name__, __file__)

@@ -18,18 +18,4 @@ __all__ = [
     "rasterize", "refined_by_curvature",
 ]  # fmt: skip
 
-__getattr__ = lazy_names(
-    __name__,
-    {
-        "Constraint": "constraints",
-        "Flow": "flow",
-        "Quadtree": "quadtree",
-        "Relief": "relief",
-        "Sculpture": "constraints",
-        "build_relief": "relief",
-        "fit_quadtree": "fitting",
-        "optical_flow": "flow",
-        "rasterize": "rasters",
-        "refined_by_curvature": "bending",
-    },
-)
+__getattr__, __dir__ = lazy_names(__name__, __file__)

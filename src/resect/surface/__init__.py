@@ -11,9 +11,4 @@ if TYPE_CHECKING:
     from resect.surface.normals import Depth, integrate_normals
 
 __all__ = ["Depth", "Grid", "Surface", "blend", "integrate_normals", "interpolate"]
-__getattr__ = lazy_names(
-    __name__,
-    {"blend": "blending", "Grid": "grid"}
-    | dict.fromkeys(("Surface", "interpolate"), "interpolation")
-    | dict.fromkeys(("Depth", "integrate_normals"), "normals"),
-)
+__getattr__, __dir__ = lazy_names(__name__, __file__)

@@ -26,6 +26,8 @@ from resect.symbolic.values import Matrix, Value, Vector
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
+_NO_UFUNCS = "NumPy cannot compute with a traced number: use resect.optimize.math, or write a @batched residual"
+
 
 def _inputs(argument: int, count: int) -> list[Scalar]:
     return [Scalar("input", value=(argument, component)) for component in range(count)]
@@ -182,8 +184,8 @@ class Traced(Generic[Arguments, Result]):
             components_of(result := self.function(*self.arguments))  # type: ignore[call-arg]
         except (InputError, TypeError) as error:
             line = next((frame.lineno for frame in traceback.extract_tb(error.__traceback__)[1:]), None)
-            hint = "; NumPy's functions need a @batched residual" if "ufunc" in str(error) else ""
-            raise InputError(f"{self.name}{f', line {line}' if line else ''}: {error}{hint}") from error
+            cause = _NO_UFUNCS if "ufunc" in str(error) else error
+            raise InputError(f"{self.name}{f', line {line}' if line else ''}: {cause}") from error
         return result
 
     @cached_property

@@ -49,7 +49,7 @@ class Scalar:
         raise InputError("a traced number has no truth value: write where(condition, a, b) for `if`, `min` or `max`")
 
     def __float__(self) -> float:
-        raise InputError("a traced number is no float: use resect's sqrt, sin, exp and so on, not math's or NumPy's")
+        raise InputError("a traced number is no float: take sqrt, sin, exp and so on from resect.optimize.math")
 
     __hash__ = object.__hash__
 

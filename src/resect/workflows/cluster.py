@@ -20,7 +20,7 @@ def _connected(address: str) -> Iterator[Any]:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError("a scheduler needs Dask: pip install 'resect[cluster]'") from None
+        raise InputError('a scheduler needs the extra "cluster"; run: pip install distributed pymetis') from None
     with ExitStack() as cleanup:
         # Dask logs a traceback for each failure that it also raises.
         log = logging.getLogger("distributed")
