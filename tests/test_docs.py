@@ -1,15 +1,21 @@
 import re
+import shutil
+from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import pytest
+from scipy.optimize import curve_fit
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted((ROOT / "docs").glob("*.md"))
-EXAMPLES = [
-    (page.name, code)
-    for page in PAGES
-    for code in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
-]
+
+
+def examples(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+EXAMPLES = [(page.name, code) for page in PAGES for code in examples(page)]
 
 
 @pytest.mark.parametrize(("page", "code"), EXAMPLES, ids=[page for page, _ in EXAMPLES])
@@ -41,3 +47,24 @@ def test_links_lead_to_a_file_and_a_heading(page):
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text("utf-8")
     assert [page.name for page in PAGES if f"(docs/{page.name})" not in readme] == []
+
+
+@pytest.mark.parametrize("name", ["", ".fit", ".linear", ".sfm", ".splines", ".surface"])
+def test_a_lazy_package_lists_and_gives_its_public_names(name):
+    package = import_module(f"resect{name}")
+    assert dir(package) == sorted(package.__all__)
+    assert all(getattr(package, own).__name__.endswith(own) for own in package.__all__)
+    assert not hasattr(package, "missing")
+
+
+def test_the_readmes_examples_run(photos, tmp_path, monkeypatch):
+    shutil.copytree(photos, tmp_path / "photos")
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "example"}
+    for code in examples(ROOT / "README.md"):
+        exec(compile(code, "README.md", "exec"), names)
+    assert names["model"].centers.shape == (8, 3)
+    values, covariance = curve_fit(
+        lambda t, a, b: a * np.exp(-b * t), range(4), [5.0, 2.5, 1.2, 0.6], sigma=[0.05] * 4, absolute_sigma=True
+    )
+    assert np.allclose(names["values"], values) and np.allclose(names["covariance"], covariance, rtol=1e-3)
