@@ -36,6 +36,7 @@ _CASES: dict[str, Case] = {}
 def case(*covers, peer, size, unit="rows", floor=False):
     """Register `prepare(size, rng, folder) -> Race`, which is called with `size` and with ten times `size`.
 
+    size: zero if the job has only one.
     covers: the public names that it times, as "fit.line", and the commands, as "resect fit".
     floor: nothing else does this job, so `peer` is a part of it that any program must do, and cannot be beaten.
     """

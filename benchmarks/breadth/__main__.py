@@ -19,8 +19,6 @@ from common import print_table
 from breadth import all_cases
 from resect.runtime.threads import using_threads
 
-SECONDS = 0.3  # of repeats, for each size of each case
-
 
 def processor_time():
     spent = os.times()
@@ -33,7 +31,7 @@ def timed(call, clock):
     return clock() - start, result
 
 
-def measure(race, clock, warm):
+def measure(race, clock, warm, seconds):
     """The best seconds of each side, taking turns, and the errors. Unless `warm`, a first turn loads what they need."""
     calls = race.ours, race.peer
     if not warm:
@@ -43,7 +41,7 @@ def measure(race, clock, warm):
     best = list(best)
     for turn in range(200):
         for side, call in enumerate(calls):
-            if (turn + 2) * best[side] < SECONDS * (1 if turn else 3):
+            if (turn + 2) * best[side] < seconds * (1 if turn else 3):
                 best[side] = min(best[side], timed(call, clock)[0])
     scorers = race.error, race.peer_error or race.error
     return best, [score(result) if score else None for score, result in zip(scorers, results, strict=True)]
@@ -57,15 +55,17 @@ def prepared(case, size, seed):
 
 def row(case, options):
     times = []
-    for size in case.size, 10 * case.size:
+    for size in (case.size, 10 * case.size) if case.size else (0,):
         with prepared(case, size, options.seed) as race:
-            seconds, errors = measure(race, processor_time if options.cpu else time.perf_counter, warm=bool(times))
+            seconds, errors = measure(
+                race, processor_time if options.cpu else time.perf_counter, bool(times), options.seconds
+            )
         times.append(seconds)
-    (small, peer_small), (large, peer_large) = times
+    (small, peer_small), (large, peer_large) = times[0], times[-1]
     return min(peer_small / small, peer_large / large), {
         "Case": case.name,
         "Floor" if case.floor else "Peer": case.peer,
-        "Small input": f"{case.size:,} {case.unit}",
+        "Small input": f"{case.size:,} {case.unit}" if case.size else "It has one size",
         "Small, ms": f"{figure(1e3 * small)} / {figure(1e3 * peer_small)}",
         "Tenfold, ms": f"{figure(1e3 * large)} / {figure(1e3 * peer_large)}",
         "Faster": f"{figure(peer_small / small, 2)}×, {figure(peer_large / large, 2)}×",
@@ -83,7 +83,7 @@ def profile(case, options):
         race.ours()
         with cProfile.Profile(time.process_time) as profiler:
             start = time.process_time()
-            while time.process_time() - start < SECONDS:
+            while time.process_time() - start < options.seconds:
                 race.ours()
     pstats.Stats(profiler).strip_dirs().sort_stats("cumulative").print_stats(40)
 
@@ -92,6 +92,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*")
     parser.add_argument("--seed", type=int, default=int(time.time()), help="of the inputs; a new one by default")
+    parser.add_argument("--seconds", type=float, default=0.3, help="of repeats, for each side and size of a case")
     parser.add_argument("--cpu", action="store_true", help="processor time on one thread, for a busy machine")
     parser.add_argument("--profile", type=int, metavar="SCALE", help="profile resect at SCALE times the small size")
     options = parser.parse_args()
@@ -110,7 +111,8 @@ def main():
             except Exception:
                 traceback.print_exc(limit=-4)
                 failed.append(case.name)
-            print(f"{case.name}: {time.perf_counter() - start:.1f} s", file=sys.stderr)
+            latest = list(rows[-1][1].values())[3:] if rows and rows[-1][1]["Case"] == case.name else []
+            print(f"{case.name}: {time.perf_counter() - start:.1f} s", *latest, sep=" | ", file=sys.stderr)
     rows.sort(key=lambda entry: entry[0])
     print(f"Seed {options.seed}. Pairs are resect / peer, worst first; errors are those of the tenfold input.")
     for kind in "Peer", "Floor":
