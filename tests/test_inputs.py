@@ -93,7 +93,7 @@ def test_heic_without_its_extra_names_the_command(tmp_path, monkeypatch):
     monkeypatch.setattr(photo_files, "find_spec", lambda _: None)
     for name in "ab":
         (tmp_path / f"{name}.heic").write_bytes(b"\0\0\0\x18ftypheic" + name.encode())
-    with pytest.raises(InputError, match=r"pip install 'resect\[heic\]'"):
+    with pytest.raises(InputError, match="pip install pillow-heif"):
         resect.reconstruct(tmp_path)
 
 

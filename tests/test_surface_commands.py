@@ -195,3 +195,11 @@ def test_blend_takes_a_mask_or_the_sources_transparency(run):
         np.testing.assert_array_equal(Image.open("out.png"), expected)
     assert "must be equal" in run("blend", "source.png", "target.png", "out.png", "--mask", "target.png")["error"]
     assert "is the input" in run("blend", "source.png", "target.png", "target.png")["error"]
+
+
+def test_blend_reads_heic(run):
+    source = np.full((32, 32, 4), 200, np.uint8)
+    source[..., 3] = np.pad(np.full((12, 12), 255), 10)
+    pytest.importorskip("pillow_heif").from_pillow(Image.fromarray(source)).save("source.heic", quality=-1)
+    Image.new("RGB", (50, 50)).save("target.png")
+    assert run("blend", "source.heic", "target.png", "out.png")["masked_pixels"] == 10 * 10

@@ -107,7 +107,7 @@ def _open_float_tiff(path: Path) -> Image.Image:
     return image
 
 
-def _open(path: Path) -> Image.Image:
+def open_photo(path: Path) -> Image.Image:
     """By its contents: phones also save HEIC under the name of a JPEG."""
     with path.open("rb") as file:
         if file.read(8)[4:] != b"ftyp":
@@ -172,7 +172,7 @@ def read_reduced(path: Path, least_pixels: float) -> Photo:
     """Halved up to three times, as long as that leaves so many pixels."""
     try:
         check_photo_file(path)
-        with _open(path) as image:
+        with open_photo(path) as image:
             return _decoded(image, path, least_pixels)
     except InputError:
         raise

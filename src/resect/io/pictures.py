@@ -3,10 +3,10 @@
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from resect.io.atomic import replacing
-from resect.io.photos import read_photo
+from resect.io.photos import open_photo, read_photo
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
 
@@ -22,6 +22,15 @@ def read_picture(path: Path) -> Array:
     turn = metadata.orientation - 1  # EXIF's eight cases: transposed or not, then flipped on either axis
     pixels = pixels.swapaxes(0, 1) if turn >= 4 else pixels
     return np.ascontiguousarray(pixels[:: -1 if turn % 4 >= 2 else 1, :: -1 if turn % 4 in (1, 2) else 1])
+
+
+def read_opacity(path: Path) -> Array | None:
+    """(height, width) uint8, if any of the picture is transparent. For a file that `read_picture` has accepted."""
+    with open_photo(path) as image:
+        if not image.has_transparency_data:
+            return None
+        alpha = np.asarray(ImageOps.exif_transpose(image).convert("RGBA").getchannel("A"))
+    return alpha if alpha.min() < 255 else None
 
 
 def write_picture(pixels: Array, path: Path) -> None:

@@ -4,23 +4,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
 
 from resect.io.atomic import check_output
-from resect.io.pictures import PICTURE_SUFFIXES, read_picture, write_picture
+from resect.io.pictures import PICTURE_SUFFIXES, read_opacity, read_picture, write_picture
 from resect.runtime.arrays import Array
 from resect.runtime.threads import parallel_map, using_threads
 from resect.surface.blending import blend
 from resect.workflows import PathName
-
-
-def _opacity(path: Path) -> Array | None:
-    """(height, width) uint8, if any of the picture is transparent."""
-    with Image.open(path) as image:
-        if not image.has_transparency_data:
-            return None
-        alpha = np.asarray(ImageOps.exif_transpose(image).convert("RGBA").getchannel("A"))
-    return alpha if alpha.min() < 255 else None
 
 
 def _region(pixels: Array, opacity: Array | None) -> Array:
@@ -49,7 +39,7 @@ def blend_files(
     check_output(out, *paths, suffixes=PICTURE_SUFFIXES)
     with using_threads(threads):
         pictures = parallel_map(read_picture, paths)
-        opacities = [_opacity(path) for path in paths]
+        opacities = [read_opacity(path) for path in paths]
         region = np.ones(pictures[0].shape[:2], bool) if mask is None else _region(pictures[2], opacities[2])
         if opacities[0] is not None and region.shape == opacities[0].shape:
             # The colour of a transparent pixel is arbitrary, so the seam runs along the last opaque ones.

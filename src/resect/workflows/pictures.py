@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps
 
 from resect.geometry.model_names import ModelName
 from resect.imaging.measure_names import Measure, Motion
 from resect.imaging.templates import Hits, match_template
 from resect.io.atomic import check_output
 from resect.io.photos import find_photos, read_photo
-from resect.io.pictures import PICTURE_SUFFIXES, read_picture, write_picture
+from resect.io.pictures import PICTURE_SUFFIXES, read_opacity, read_picture, write_picture
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
 from resect.runtime.progress import stage
@@ -55,10 +54,8 @@ def find(
     """
     pixels = _pixels(template)
     if mask is None and not isinstance(template, np.ndarray):
-        with Image.open(template) as file:
-            if file.has_transparency_data:
-                alpha = np.asarray(ImageOps.exif_transpose(file).convert("RGBA"))[..., 3]
-                mask = alpha > alpha.max() // 2
+        if (alpha := read_opacity(Path(template))) is not None:
+            mask = alpha > alpha.max() // 2
     elif mask is not None and not isinstance(mask, np.ndarray):
         mask = (gray := _gray(mask)) > gray.max() // 2
     if not isinstance(image, np.ndarray):  # a file takes the channels of an array
