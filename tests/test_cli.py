@@ -72,3 +72,10 @@ def test_bad_arguments(photos, tmp_path):
 
 def test_a_usage_error_points_to_its_commands_help():
     assert_refused(resect("export", "model", "splat"), "`resect export --help`")
+
+
+@pytest.mark.usefixtures("model")
+def test_a_summary_is_printed_where_its_signs_cannot_be_encoded(out, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    result = resect("export", out, tmp_path / "köln.ply", "--format", "ply")
+    assert result.returncode == 0 and "k\\xf6ln.ply" in result.stdout

@@ -1,8 +1,7 @@
-import json as json_text
 from pathlib import Path
 from typing import Literal
 
-from resect.cli.console import showing_progress
+from resect.cli.console import print_result, showing_progress
 from resect.cli.options import Json, Threads
 
 
@@ -43,4 +42,4 @@ def adjust(
     summary = (
         f"Cost {report['initial_cost']:.6g} to {report['final_cost']:.6g} in {report['iterations']} steps: {ending}."
     )
-    print(json_text.dumps(report) if json else summary)
+    print_result(report, json, summary)

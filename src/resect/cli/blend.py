@@ -1,11 +1,7 @@
-import json as json_text
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from resect.cli.console import showing_progress
-from resect.cli.options import Json, Threads
+from resect.cli.console import print_result, showing_progress
+from resect.cli.options import Flag, Json, Threads
 
 
 def blend(
@@ -16,7 +12,7 @@ def blend(
     *,
     mask: Path | None = None,
     at: tuple[int, int] = (0, 0),
-    mixed: Annotated[bool, Parameter(show_default=False)] = False,
+    mixed: Flag = False,
     threads: Threads = None,
     json: Json = False,
 ) -> None:
@@ -34,4 +30,4 @@ def blend(
 
     with showing_progress():
         report = blend_files(source, target, out, mask=mask, at=at, mixed=mixed, threads=threads)
-    print(json_text.dumps(report) if json else f"Blended a region of {report['masked_pixels']:,} pixels.")
+    print_result(report, json, f"Blended a region of {report['masked_pixels']:,} pixels.")

@@ -1,10 +1,7 @@
-import json as json_text
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from resect.cli.options import Json
+from resect.cli.console import print_result
+from resect.cli.options import Flag, Json
 
 
 def compare(
@@ -13,7 +10,7 @@ def compare(
     /,
     *,
     plot: Path | None = None,
-    keep_scale: Annotated[bool, Parameter(show_default=False)] = False,
+    keep_scale: Flag = False,
     json: Json = False,
 ) -> None:
     """Align a model's cameras to a reference, and measure their errors.
@@ -33,4 +30,4 @@ def compare(
     ]
     for title, key in (("Position error", "position"), ("Rotation error in degrees", "rotation_deg")):
         lines.append(f"{title}: {', '.join(f'{name} {value:.3g}' for name, value in report[key].items())}.")
-    print(json_text.dumps(report) if json else "\n".join(lines))
+    print_result(report, json, *lines)

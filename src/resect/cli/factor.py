@@ -1,8 +1,7 @@
-import json as json_text
 from pathlib import Path
 from typing import Literal
 
-from resect.cli.console import showing_progress
+from resect.cli.console import print_result, showing_progress
 from resect.cli.options import Json, Seed, Threads
 
 
@@ -30,13 +29,13 @@ def factor(
 
     with showing_progress():
         report = factor_file(matrix, rank, out, loss=loss, starts=starts, seed=seed, threads=threads)
-    if json:
-        print(json_text.dumps(report))
-        return
-    print(f"RMS {report['rms']:.7g} over the given entries; {report['agreeing']} of {report['starts']} starts agree.")
+    lines = [
+        f"RMS {report['rms']:.7g} over the given entries; {report['agreeing']} of {report['starts']} starts agree."
+    ]
     for side in ("rows", "columns"):
         if numbers := report[f"undetermined_{side}"]:
             listed = ", ".join(map(str, numbers[:20])) + (f" and {len(numbers) - 20} more" if numbers[20:] else "")
-            print(
+            lines.append(
                 f"These {side}, counting from 1, have fewer than {rank} usable entries and keep their gaps: {listed}."
             )
+    print_result(report, json, *lines)

@@ -1,10 +1,7 @@
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from resect.cli.console import print_result
-from resect.cli.options import Json
+from resect.cli.options import Flag, Json
 from resect.imaging.measure_names import Measure
 
 
@@ -17,7 +14,7 @@ def find(
     mask: Path | None = None,
     count: int = 1,
     min_score: float | None = None,
-    exhaustive: Annotated[bool, Parameter(show_default=False)] = False,
+    exhaustive: Flag = False,
     json: Json = False,
 ) -> None:
     """Find a small picture in a large one, and print where its top-left pixel is.

@@ -1,7 +1,6 @@
-import json as json_text
 from pathlib import Path
 
-from resect.cli.console import showing_progress
+from resect.cli.console import print_result, showing_progress
 from resect.cli.options import Json, Threads
 
 
@@ -33,4 +32,4 @@ def flow(
         f"Mean motion {report['mean_motion_px']:.2f} px, at most {report['largest_motion_px']:.1f} px, "
         f"on {report['nodes']:,} nodes. In the picture, full colour is {report['full_color_px']:.1f} px."
     )
-    print(json_text.dumps(report) if json else summary)
+    print_result(report, json, summary)

@@ -8,6 +8,9 @@ from cyclopts import Parameter
 
 from resect.sfm.start_names import Start
 
+Flag: TypeAlias = Annotated[bool, Parameter(show_default=False)]
+NoBrowser: TypeAlias = Annotated[Flag, Parameter(help="Only print the page's address.")]
+Port: TypeAlias = Annotated[int, Parameter(help="For the page, on this machine only. 0 takes a free one.")]
 Json: TypeAlias = Annotated[bool, Parameter(help="Print one JSON object, and nothing else.", show_default=False)]
 Threads: TypeAlias = Annotated[int | None, Parameter(help="How many threads to use. Every core by default.")]
 Scheduler: TypeAlias = Annotated[
@@ -23,7 +26,7 @@ class MappingOptions:
     """auto starts continuously, and tries the discrete start too if that looks doubtful."""
     geotags: Path | None = None
     """A CSV table or OpenDroneMap geo.txt to use in place of the photos' own geotags."""
-    ignore_geotags: Annotated[bool, Parameter(show_default=False)] = False
+    ignore_geotags: Flag = False
     """Use no geotags."""
     gcp: Path | None = None
     """Ground control points, as OpenDroneMap's gcp_list.txt."""

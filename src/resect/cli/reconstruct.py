@@ -4,7 +4,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from resect.cli.console import print_report, showing_progress
-from resect.cli.options import DEFAULT_MAPPING, Json, MappingOptions, Scheduler, Seed, Threads
+from resect.cli.options import DEFAULT_MAPPING, Flag, Json, MappingOptions, Scheduler, Seed, Threads
 from resect.geometry.model_names import ModelName
 from resect.runtime.errors import InputError
 
@@ -16,7 +16,7 @@ def reconstruct(
     masks: Path | None = None,
     pairs: Path | None = None,
     frames: int | None = None,
-    ordered: Annotated[bool, Parameter(show_default=False)] = False,
+    ordered: Flag = False,
     fps: float | None = None,
     gpx: Path | None = None,
     gpx_offset: float | None = None,

@@ -1,11 +1,8 @@
 import sys
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from resect.cli.console import print_result, showing_progress
-from resect.cli.options import Json, Seed, Threads
+from resect.cli.options import Json, NoBrowser, Seed, Threads
 
 
 def route(
@@ -16,7 +13,7 @@ def route(
     *,
     video: Path | None = None,
     map: Path | None = None,
-    no_browser: Annotated[bool, Parameter(show_default=False)] = False,
+    no_browser: NoBrowser = False,
     threads: Threads = None,
     seed: Seed = 0,
     json: Json = False,
@@ -29,7 +26,6 @@ def route(
         out: A folder for trajectory.txt, matches.csv, route.png and report.json.
         video: The video of a trajectory, whose revisits help to match the path's crossings.
         map: The picture that an SVG path was drawn over.
-        no_browser: Only print the drawing page's address.
     """
     from resect.workflows.route import fit_route
 

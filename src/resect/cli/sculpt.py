@@ -1,21 +1,19 @@
-import json as json_text
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from cyclopts import Parameter
+from resect.cli.console import print_result
+from resect.cli.options import Json, NoBrowser, Port
 
-from resect.cli.options import Json
 
-
-def _summary(report: dict[str, Any]) -> str:
+def _summary(report: dict[str, Any]) -> list[str]:
     if "triangles" not in report:
-        return f"Saved {report['constraints']} constraints." if report["files"] else "Nothing was saved."
+        return [f"Saved {report['constraints']} constraints." if report["files"] else "Nothing was saved."]
     lines = [f"{report['triangles']:,} triangles from {report['constraints']} constraints."]
     if places := [f"({x:.0f}, {y:.0f})" for x, y in report["anchored"]]:
         listed = ", ".join(places[:5]) + (f" and {len(places) - 5} more" if len(places) > 5 else "")
         lines.append(f"Anchored, for want of a height constraint: the surface around {listed}.")
-    return "\n".join(lines)
+    return lines
 
 
 def sculpt(
@@ -24,8 +22,8 @@ def sculpt(
     /,
     *,
     constraints: Path | None = None,
-    port: int = 0,
-    no_browser: Annotated[bool, Parameter(show_default=False)] = False,
+    port: Port = 0,
+    no_browser: NoBrowser = False,
     json: Json = False,
 ) -> None:
     """Give one photo a 3D shape by drawing on it in the browser, or build a mesh from what was drawn.
@@ -34,8 +32,6 @@ def sculpt(
         photo: The picture, which is also the texture.
         out: Build this .glb, .gltf, .obj or .ply from the saved constraints, without the editor.
         constraints: The JSON file to read and to save to. By default PHOTO with .sculpt.json added.
-        port: For the editor, on this machine only. 0 takes a free one.
-        no_browser: Only print the editor's address.
     """
     from resect.workflows.sculpt import sculpt
     from resect.workflows.sculpt_editor import editing
@@ -47,4 +43,4 @@ def sculpt(
             print(f"The editor is at {server.url}\nClose it with Done, or with Ctrl-C here.", file=sys.stderr)
             server.wait()
         report = editor.report()
-    print(json_text.dumps(report) if json else _summary(report))
+    print_result(report, json, *_summary(report))

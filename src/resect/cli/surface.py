@@ -1,14 +1,13 @@
-import json as json_text
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from resect.cli.console import showing_progress
+from resect.cli.console import print_result, showing_progress
 from resect.cli.options import Json, Seed, Threads
 
 
-def _summary(report: dict[str, Any]) -> str:
+def _summary(report: dict[str, Any]) -> list[str]:
     spacing = " × ".join(dict.fromkeys(f"{own:.6g}" for own in report["spacing"]))
     held_out = "" if report["held_out_error"] is None else f", {report['held_out_error']:.3g} on held-out points"
     lines = [
@@ -24,7 +23,7 @@ def _summary(report: dict[str, Any]) -> str:
         lines.append(f"{report['no_data']:,} nodes are over {report['max_distance']:.3g} from any point: no data.")
     if ortho := report["ortho"]:
         lines.append(f"Orthophoto of {ortho['columns']} × {ortho['rows']} pixels, {ortho['spacing']:g} apart.")
-    return "\n".join(lines)
+    return lines
 
 
 def surface(
@@ -82,4 +81,4 @@ def surface(
             threads=threads,
             seed=seed,
         )
-    print(json_text.dumps(report) if json else _summary(report))
+    print_result(report, json, *_summary(report))

@@ -1,11 +1,8 @@
 import json as json_text
 import sys
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from resect.cli.options import Json
+from resect.cli.options import Json, NoBrowser, Port
 
 
 def view(
@@ -13,8 +10,8 @@ def view(
     /,
     *,
     photos: Path | None = None,
-    port: int = 0,
-    no_browser: Annotated[bool, Parameter(show_default=False)] = False,
+    port: Port = 0,
+    no_browser: NoBrowser = False,
     json: Json = False,
 ) -> None:
     """Show a model's points and cameras in the browser. Click a camera to see its photo.
@@ -22,8 +19,6 @@ def view(
     Args:
         out: A folder of results, or a COLMAP model.
         photos: The folder of the photos, if it is not where the model was made from.
-        port: On this machine only. 0 takes a free one.
-        no_browser: Only print the address.
     """
     from resect.workflows.view import viewing
 
