@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 from scipy.optimize import curve_fit
 
+import resect
+from resect.cli import app
+
 ROOT = Path(__file__).parents[1]
 PAGES = sorted((ROOT / "docs").glob("*.md"))
 
@@ -68,3 +71,9 @@ def test_the_readmes_examples_run(photos, tmp_path, monkeypatch):
         lambda t, a, b: a * np.exp(-b * t), range(4), [5.0, 2.5, 1.2, 0.6], sigma=[0.05] * 4, absolute_sigma=True
     )
     assert np.allclose(names["values"], values) and np.allclose(names["covariance"], covariance, rtol=1e-3)
+
+
+def test_the_commands_page_lists_every_command_and_function():
+    page = (ROOT / "docs/commands.md").read_text("utf-8")
+    assert set(re.findall(r"^\| `([a-z]+)` \|", page, re.MULTILINE)) == {name for name in app if name[0] != "-"}
+    assert set(re.findall(r"`resect\.(\w+)", page)) == set(resect.__all__)
