@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 
+from resect.cli.console import print_report
 from resect.synthetic.rendering import Scene
 from resect.synthetic.shoots import Shoot
 
@@ -79,3 +80,16 @@ def test_a_summary_is_printed_where_its_signs_cannot_be_encoded(out, tmp_path, m
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     result = resect("export", out, tmp_path / "köln.ply", "--format", "ply")
     assert result.returncode == 0 and "k\\xf6ln.ply" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("focal", "role", "warned"), [(1210, "check", True), (1210, "control", False), (1050, "check", False)]
+)
+def test_a_survey_whose_focal_length_left_exifs_is_warned_of(model, capsys, focal, role, warned):
+    report = model.report | {
+        "origin": {"latitude": 46.8, "longitude": -92.0},
+        "models": [{"cameras": [{"focal_px": focal, "initial_focal_px": 1000, "focal_source": "exif"}]}],
+        "control_points": [{"name": "a", "role": role, "east": 0, "north": 0, "height": 0}],
+    }
+    print_report(report, None, False)
+    assert ("+21% from EXIF's" in capsys.readouterr().out) == warned

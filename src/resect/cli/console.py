@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from resect.runtime.progress import Listener, listening
 
 _LISTED = 5  # photos named in a summary
+_DOUBTFUL_FOCAL = 0.1  # twice the deviation that EXIF is trusted to
 
 
 def _printable(text: str) -> str:
@@ -77,6 +78,17 @@ def _placement_lines(report: dict[str, Any]) -> list[str]:
     ]
     if rejected := report["rejected_geotags"]:
         lines.append(f"{len(rejected)} of {len(report['geotags'])} geotags were rejected as wrong.")
+    changes = [
+        camera["focal_px"] / camera["initial_focal_px"] - 1
+        for camera in report["models"][0]["cameras"]
+        if camera["focal_source"] == "exif"
+    ]
+    controlled = any(point["role"] == "control" for point in report["control_points"])
+    if abs(change := max(changes, key=abs, default=0)) > _DOUBTFUL_FOCAL and not controlled:
+        lines.append(
+            f"The focal length came out {change:+.0%} from EXIF's. If the photos look straight down, the ground's "
+            "depth below them may be as far off: give --gcp or --camera."
+        )
     for point in report["control_points"]:
         errors = ", ".join(
             f"{axis} {point[axis]:+.3f} m" for axis in ("east", "north", "height") if point[axis] is not None
