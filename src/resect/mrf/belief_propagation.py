@@ -1,39 +1,28 @@
 """Min-sum loopy belief propagation.
 
 Nodes are ranked by their distance from a root. An iteration sweeps the ranks outward and then inward, so news crosses
-the whole graph in one, and a tree is solved exactly. The messages of one rank are computed in parallel.
+the whole graph in one, and a tree is solved exactly. The messages of one rank are computed in parallel: by threads, or
+by regions on a cluster's workers, which exchange those that cross a border before the next rank sends.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from resect.mrf.distance_transform import FAR
+from resect.mrf.region import Potential, Region
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
+from resect.runtime.executors import cluster
 from resect.runtime.grouping import checked_pairs, group_by
-from resect.runtime.kernel import inline, kernel
-from resect.runtime.threads import parallel_ranges
+from resect.runtime.kernel import kernel
+from resect.runtime.residents import Residents, Traffic, residents
 
 _PATIENCE = 2  # iterations without a better labelling
-
-
-@dataclass(frozen=True)
-class Potential:
-    """The pairwise costs of all edges."""
-
-    send: Callable[..., None]
-    """An inline function (data, edge, backward, given, out, scratch): out[b] = min over a of given[a] + cost(a, b).
-
-    Label a is of the edge's first node, or of its second if `backward`. The least of `given` is zero.
-    """
-    data: tuple[Array | int | float, ...]
-    edges: int
-    labels: int
-    scratch: int
-    """How many float32 it needs."""
+_WORTH_A_TRIP = 1_000_000  # edges times labels, for each rank and region
 
 
 @dataclass(frozen=True)
@@ -41,6 +30,8 @@ class Labelling:
     labels: Array
     energy: float
     iterations: int
+    traffic: Traffic = field(default_factory=Traffic)
+    """What was exchanged with a cluster's workers."""
 
 
 @kernel
@@ -59,85 +50,91 @@ def _rank(starts: Array, arcs: Array, heads: Array, roots: Array, rank: Array, o
             position += 1
 
 
-@kernel
-def _sum_beliefs(
-    first: int, last: int, nodes: Array, starts: Array, arcs: Array, unary: Array, messages: Array, beliefs: Array
-) -> None:
-    """Arc 2e leads from edge e's first node, and 2e + 1 from its second. messages[arc] is what it carries."""
-    for node in nodes[first:last]:
-        belief = beliefs[node]
-        for label in range(len(belief)):
-            belief[label] = unary[node, label]
-        for at in range(starts[node], starts[node + 1]):
-            incoming = messages[arcs[at] ^ 1]
-            for label in range(len(belief)):
-                belief[label] += incoming[label]
+def _wedges(rank: Array, degrees: Array, parts: int) -> Array:
+    """Each node's region: an equal slice of every rank, since only one rank works at a time.
+
+    Breadth first search lists a rank in the order of the parents, so a slice mostly borders the same slice of the next.
+    """
+    before = np.cumsum(weights := degrees + 1) - weights
+    return (before - before[np.searchsorted(rank, rank)]) * parts // np.bincount(rank, weights).astype(int)[rank]
 
 
-@inline
-def _lowest(values: Array) -> int:
-    best, least = 0, values[0]
-    for label in range(len(values)):
-        if values[label] < least:
-            best, least = label, values[label]
-    return best
+class _Regions:
+    """A field whose nodes are numbered in breadth first order, and what must pass between its regions."""
 
+    def __init__(self, edges: Array, rank: Array, parts: int) -> None:
+        tails, heads, ranks = edges.ravel(), edges[:, ::-1].ravel(), int(rank[-1]) + 1
+        self._edges, self._rank = edges, rank
+        self._home = home = _wedges(rank, np.bincount(tails, minlength=len(rank)), parts)
+        self._ids = [np.flatnonzero((home[tails[::2]] == k) | (home[heads[::2]] == k)) for k in range(parts)]
+        self._own = [np.flatnonzero(home == k) for k in range(parts)]
+        self._nodes = [np.union1d(own, edges[ids]) for own, ids in zip(self._own, self._ids, strict=True)]
 
-@cache
-def _kernels(send: Callable[..., None]) -> tuple[Callable[..., None], Callable[..., float]]:
-    @kernel
-    def pass_messages(
-        first: int, last: int, chosen: Array, sending: int, tails: Array, rank: Array, data: tuple[Array, ...],
-        beliefs: Array, messages: Array, given: Array, scratch: Array,
-    ) -> None:  # fmt: skip
-        for edge in chosen[first:last]:
-            for side in range(2):  # both inputs first, as each reads the message that the other side replaces
-                if rank[tails[2 * edge + side]] == sending:
-                    belief, back, own = beliefs[tails[2 * edge + side]], messages[2 * edge + 1 - side], given[side]
-                    for label in range(len(own)):
-                        own[label] = belief[label] - back[label]
-                    least = own[_lowest(own)]
-                    for label in range(len(own)):
-                        own[label] -= least
-            for side in range(2):
-                if rank[tails[2 * edge + side]] == sending:
-                    send(data, edge, side == 1, given[side], messages[2 * edge + side], scratch)
+        # A message to a later rank is sent on the way out, to an earlier one on the way in, and within a rank on both.
+        crossing = np.flatnonzero(home[tails] != home[heads])
+        rise = rank[heads[crossing]] - rank[tails[crossing]]
+        self._legs: list[tuple[list[tuple[int, int]], Array]] = []
+        """Steps that need no exchange between them, and the arcs that cross after the last."""
+        steps: list[tuple[int, int]] = []
+        for inward, arcs in enumerate((crossing[rise >= 0], crossing[rise <= 0])):
+            starts, order = group_by(rank[tails[arcs]], ranks)
+            for sending in range(ranks)[:: -1 if inward else 1]:
+                steps.append((inward, sending))
+                if starts[sending] < starts[sending + 1]:
+                    self._legs.append((steps, arcs[order[starts[sending] : starts[sending + 1]]]))
+                    steps = []
+        self._legs.append((steps, crossing[:0]))
 
-    @kernel
-    def decode(
-        order: Array, starts: Array, arcs: Array, heads: Array, data: tuple[Array, ...], unary: Array, messages: Array,
-        labels: Array, rows: Array, scratch: Array,
-    ) -> float:  # fmt: skip
-        """Label each node in turn, given those before it, so that ties are broken consistently. Returns the energy."""
-        certain, costs, settled, total, energy = rows[0], rows[1], rows[2], rows[3], 0.0
-        for label in range(len(certain)):
-            certain[label] = FAR
-        for node in order:
-            for label in range(len(total)):
-                settled[label], total[label] = unary[node, label], 0
-            for at in range(starts[node], starts[node + 1]):
-                arc = arcs[at] ^ 1
-                known = labels[heads[arcs[at]]]
-                if known >= 0:
-                    certain[known] = 0
-                    send(data, arc // 2, arc % 2 == 1, certain, costs, scratch)
-                    certain[known] = FAR
-                    for label in range(len(total)):
-                        settled[label] += costs[label]
-                else:
-                    for label in range(len(total)):
-                        total[label] += messages[arc, label]
-            for label in range(len(total)):
-                total[label] += settled[label]
-            labels[node] = _lowest(total)
-            energy += settled[labels[node]]
-        return energy
+    def seed(self, unary: Array, order: Array, potential: Potential, part: int) -> Callable[[], Region]:
+        nodes, ids = self._nodes[part], self._ids[part]
+        edges = np.searchsorted(nodes, self._edges[ids]).astype(np.int32)
+        return partial(Region, unary[order[nodes]], edges, ids, potential, self._rank[nodes], self._home[nodes] == part)
 
-    return pass_messages, decode
+    def _split(self, arcs: Array, end: int) -> list[tuple[Array, Array]]:
+        """For each region, which of the arcs start (0) or end (1) in it, and its own numbers for them."""
+        homes = self._home[self._edges.ravel()[arcs ^ end]]
+        return [
+            (own := np.flatnonzero(homes == k), 2 * np.searchsorted(ids, arcs[own] // 2) + arcs[own] % 2)
+            for k, ids in enumerate(self._ids)
+        ]
+
+    def sweep(self, parts: Residents, labels: int) -> None:
+        sent, messages = np.empty(0, int), np.empty((0, labels), np.float32)
+        for steps, crossing in self._legs:
+            arriving, leaving = self._split(sent, 1), self._split(crossing, 0)
+            orders = [
+                (arcs, messages[rows], steps, out) for (rows, arcs), (_, out) in zip(arriving, leaving, strict=True)
+            ]
+            sent, messages = crossing, np.empty((len(crossing), labels), np.float32)
+            for (rows, _), reply in zip(leaving, parts.step("sweep", orders), strict=True):
+                messages[rows] = reply
+
+    def decode(self, parts: Residents) -> tuple[Array, float]:
+        """Labels and their energy, as if the nodes had been labelled one by one.
+
+        Regions label at once, and then correct what their neighbours' labels change. A label depends on earlier ones
+        alone, so each round settles the first that is wrong, and only one labelling is left unchanged.
+        """
+        labels, energies = np.full(len(self._rank), -1, np.int32), np.empty(len(self._rank))
+        neighbors = [nodes[self._home[nodes] != k] for k, nodes in enumerate(self._nodes)]
+        told: list[Any] = [None] * len(neighbors)
+        while True:
+            for own, found in zip(self._own, parts.step("decode", [(own,) for own in told]), strict=True):
+                labels[own], energies[own] = found
+            news = [labels[own] for own in neighbors]
+            if all(not len(new) or np.array_equal(new, old) for new, old in zip(news, told, strict=True)):
+                return labels, float(energies.sum())
+            told = list(news)
 
 
 def minimize_energy(
-    unary: Array, edges: Array, potential: Potential, *, root: int = 0, max_iterations: int = 20
+    unary: Array,
+    edges: Array,
+    potential: Potential,
+    *,
+    root: int = 0,
+    max_iterations: int = 20,
+    parts: int | None = None,
 ) -> Labelling:
     """The best labelling found for Σ unary[node, label] + Σ pairwise costs.
 
@@ -145,6 +142,8 @@ def minimize_energy(
         unary: (nodes, labels). Infinity forbids a label.
         edges: (edges, 2) nodes.
         root: Where sweeps start: best a node whose label is certain.
+        parts: Into how many the graph is cut, which changes no label. By default one; on a cluster, one for each
+            worker, as far as the graph's size repays it.
     """
     unary = np.minimum(np.asarray(unary, np.float32), FAR, order="C")
     if unary.ndim != 2 or unary.shape[1] != potential.labels or len(edges) != potential.edges:
@@ -154,38 +153,25 @@ def minimize_energy(
         )
     if not (np.all(unary > -FAR) and np.all(unary.min(axis=1) < FAR) and 0 <= root < len(unary)):
         raise InputError("unary costs must be numbers, each node needs a finite one, and the root must be a node")
+    if parts is not None and parts < 1:
+        raise InputError(f"parts must be at least 1, not {parts}")
     count, edges = len(unary), checked_pairs(edges, len(unary))
     tails, heads = edges.ravel(), edges[:, ::-1].ravel()
     starts, arcs = group_by(tails, count)
     rank, order = np.full((2, count), -1, np.int32)
     _rank(starts, arcs, heads, np.r_[root, :count], rank, order)
-    ranks = int(rank.max()) + 1
-    node_starts, nodes = group_by(rank, ranks)
-    sweeps = (
-        (range(ranks), group_by(rank[edges].min(axis=1), ranks)),
-        (range(ranks)[::-1], group_by(rank[edges].max(axis=1), ranks)),
-    )
-    messages, beliefs = np.zeros((len(tails), potential.labels), np.float32), np.empty_like(unary)
-    (pass_messages, decode), grain = _kernels(potential.send), 50_000 // potential.labels
-
-    def workspace() -> tuple[Array, Array]:
-        return np.empty((4, potential.labels), np.float32), np.empty(potential.scratch, np.float32)
-
-    def send_from(first: int, last: int, chosen: Array, sending: int) -> None:
-        pass_messages(first, last, chosen, sending, tails, rank, potential.data, beliefs, messages, *workspace())
-
-    best = Labelling(order, np.inf, 0)
-    for iteration in range(1, max(max_iterations, 1) + 1):
-        for sequence, (edge_starts, by_rank) in sweeps:
-            for sending in sequence:
-                own = nodes[node_starts[sending] : node_starts[sending + 1]]
-                chosen = by_rank[edge_starts[sending] : edge_starts[sending + 1]]
-                parallel_ranges(_sum_beliefs, len(own), grain, own, starts, arcs, unary, messages, beliefs)
-                parallel_ranges(send_from, len(chosen), grain, chosen, sending)
-        labels = np.full(count, -1, np.int32)
-        energy = decode(order, starts, arcs, heads, potential.data, unary, messages, labels, *workspace())
-        if energy < best.energy:
-            best = Labelling(labels, energy, iteration)
-        if iteration - best.iterations >= _PATIENCE:
-            break
+    if parts is None:
+        workers = len(client.nthreads()) if (client := cluster()) else 1
+        parts = min(workers, len(edges) * potential.labels // (int(rank.max() + 1) * _WORTH_A_TRIP))
+    parts, order = min(max(parts, 1), count), order[np.argsort(rank[order], kind="stable")]
+    position = np.argsort(order).astype(np.int32)
+    regions, best = _Regions(position[edges], rank[order], parts), Labelling(order, np.inf, 0)
+    with residents(partial(regions.seed, unary, order, potential), parts, best.traffic) as held:
+        for iteration in range(1, max(max_iterations, 1) + 1):
+            regions.sweep(held, potential.labels)
+            labels, energy = regions.decode(held)
+            if energy < best.energy:
+                best = Labelling(labels[position], energy, iteration, best.traffic)
+            if iteration - best.iterations >= _PATIENCE:
+                break
     return best

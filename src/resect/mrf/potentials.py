@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from resect.mrf.belief_propagation import Potential
 from resect.mrf.distance_transform import FAR, transform_axis
+from resect.mrf.region import Potential
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
 from resect.runtime.kernel import inline
