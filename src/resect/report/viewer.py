@@ -40,7 +40,7 @@ def _upright(model: Reconstruction) -> Array:
     return np.array([across, np.cross(up, across), up])
 
 
-class Scene:
+class Viewer:
     """A model brought to unit size about the origin, so that float32 holds map coordinates too."""
 
     def __init__(self, model: Reconstruction, most_points: int, is_upright: bool) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from resect.io.pictures import read_picture
 from resect.io.saved_model import SavedModel
 from resect.report.pages import picture_url
-from resect.report.viewer import Plot, Scene
+from resect.report.viewer import Plot, Viewer
 from resect.runtime.errors import InputError
 from resect.sfm.data import Reconstruction
 from resect.workflows import PathName
@@ -23,15 +23,15 @@ def viewing(
 ) -> Iterator[PageServer]:
     """Serves a folder of results or a COLMAP model."""
     saved = SavedModel.open(Path(model), None if photos is None else Path(photos))
-    scene, names = Scene(saved.model, _MOST_POINTS, bool(saved.report)), saved.model.names
+    viewer, names = Viewer(saved.model, _MOST_POINTS, bool(saved.report)), saved.model.names
 
     def photo(number: Any) -> str:
         if type(number) is not int or not 0 <= number < len(names):
             raise InputError("there is no such camera")
         return picture_url(read_picture(saved.photo(names[number])), 1600)
 
-    page = scene.page(Path(model).resolve().name, embedded=False)
-    with serving(page, {"points": lambda _: scene.points, "photo": photo}, port=port, browser=browser) as server:
+    page = viewer.page(Path(model).resolve().name, embedded=False)
+    with serving(page, {"points": lambda _: viewer.points, "photo": photo}, port=port, browser=browser) as server:
         yield server
 
 
@@ -44,8 +44,8 @@ def plot(model: Reconstruction | PathName, *, height: int = 520, max_points: int
         max_points: A larger model is sampled; each point adds 21 bytes to the notebook.
     """
     if isinstance(model, Reconstruction):
-        scene = Scene(model, max_points, is_upright=True)
+        viewer = Viewer(model, max_points, is_upright=True)
     else:
         saved = SavedModel.open(Path(model))
-        scene = Scene(saved.model, max_points, bool(saved.report))
-    return Plot(scene.page("resect", embedded=True), height)
+        viewer = Viewer(saved.model, max_points, bool(saved.report))
+    return Plot(viewer.page("resect", embedded=True), height)
