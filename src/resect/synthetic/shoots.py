@@ -40,7 +40,7 @@ def survey(rng: np.random.Generator, lines: int, per_line: int, spacing: tuple[f
     return pose_matrices(axes @ wobble, np.c_[places, np.full(len(line), height)] + rng.normal(0, 0.3, (len(line), 3)))
 
 
-def _exif(cameras: Cameras, camera: int, geotag: Array) -> Image.Exif:
+def exif_of(cameras: Cameras, camera: int, geotag: Array) -> Image.Exif:
     exif = Image.Exif()
     exif.get_ifd(IFD.Exif)[Base.FocalLengthIn35mmFilm] = round(
         43.27 * cameras.focals[camera] / np.hypot(*cameras.sizes[camera])
@@ -72,7 +72,7 @@ class Shoot:
         folder.mkdir(parents=True, exist_ok=True)
         with progress.stage("rendering", len(self.poses)) as advance:
             for photo, (name, camera, pose) in enumerate(zip(self.names, self.camera, self.poses, strict=True)):
-                exif = Image.Exif() if geotags is None else _exif(self.cameras, camera, geotags[photo])
+                exif = Image.Exif() if geotags is None else exif_of(self.cameras, camera, geotags[photo])
                 Image.fromarray(scene.render(self.cameras, camera, pose)).save(folder / name, quality=92, exif=exif)
                 advance()
 
