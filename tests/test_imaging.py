@@ -5,10 +5,13 @@ from scipy.ndimage import gaussian_filter
 from scipy.spatial.distance import cdist
 
 from resect.imaging import scale_space
-from resect.imaging.codebook import index_photo, most_similar, train_codebook
+from resect.imaging.codebook import index_photo, train_codebook
 from resect.imaging.matching import match_photos
 from resect.imaging.neighbors import nearest_three, squared_norms, widened
+from resect.imaging.patches import aligned, cut_patches
+from resect.imaging.retrieval import most_similar
 from resect.imaging.sift import Sift
+from resect.runtime.arrays import normalized
 from resect.runtime.grouping import group_by
 
 
@@ -66,7 +69,7 @@ def test_matches_survive_rotation_and_zoom(degrees, zoom):
 def test_unrelated_images_neither_match_nor_look_alike():
     wide = [texture(seed, (300, 500)) for seed in range(3)]
     photos = indexed(*(image[:, first : first + 400].copy() for image in wide for first in (0, 100)))
-    assert most_similar(photos, 1).ravel().tolist() == [1, 0, 3, 2, 5, 4]
+    assert most_similar(np.stack([photo.signature for photo in photos]), 1).ravel().tolist() == [1, 0, 3, 2, 5, 4]
     assert len(match_photos(photos[0], photos[2])) < 5
 
 
@@ -84,3 +87,32 @@ def test_the_search_equals_brute_force_within_cells():
     np.testing.assert_allclose(distances[served], np.sort(exact[served])[:, :3], atol=3)
     np.testing.assert_allclose(np.take_along_axis(exact, nearest, 1)[served], distances[served], atol=3)
     assert np.all(nearest[~served] == -1)
+
+
+def test_retrieval_among_many_finds_most_of_the_exact_neighbours():
+    """Photos of a plane, in no order, look alike only if they overlap."""
+    rng = np.random.default_rng(3)
+    field = gaussian_filter(rng.standard_normal((60, 60, 512), np.float32), (1, 1, 0), mode="wrap").reshape(3600, -1)
+    signatures = normalized(rng.permutation(field)).astype(np.float32)
+    exact = np.argsort(-signatures @ signatures.T, axis=1)[:, 1:7]
+    found = most_similar(signatures, 6)
+    assert (found[:, :, None] == exact[:, None]).any(axis=1).mean() > 0.97
+    assert np.all(np.diff(np.sort(found), axis=1) > 0) and not (found == np.arange(3600)[:, None]).any()
+
+
+def test_retrieval_among_few_is_exact_and_padded():
+    signatures = normalized(np.array([[1, 0], [1, 0.2], [-1, 0.1]])).astype(np.float32)
+    assert most_similar(signatures, 3).tolist() == [[1, 2, -1], [0, 2, -1], [1, 0, -1]]
+
+
+def test_aligned_patches_beat_the_detector_under_a_slant_and_another_exposure():
+    image, warp = texture(1), np.array([[0.8, 0.35, -20], [-0.25, 1.0, 60]])
+    other = cv2.warpAffine(cv2.convertScaleAbs(image, None, 0.6, 30), warp, (500, 400), flags=cv2.INTER_CUBIC)
+    photos = indexed(image, other)
+    first, second = (own.features.keypoints[rows] for own, rows in zip(photos, match_photos(*photos).T, strict=True))
+    templates, patches = cut_patches(image, first), cut_patches(other, second)
+    truth = (first[:, :2] - 0.5) @ warp[:, :2].T + warp[:, 2] + 0.5
+    before, after = (np.hypot(*(own[:, :2] - truth).T) for own in (second, aligned(templates, patches, second)))
+    assert np.isfinite(after).mean() > 0.9 and np.nanmedian(after) < np.median(before) / 3
+    noise = np.random.default_rng(0).integers(0, 256, patches.shape, np.uint8)
+    assert np.isnan(aligned(templates, noise, second)).all() and np.isnan(aligned(0 * noise, patches, second)).all()

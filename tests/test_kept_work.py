@@ -18,9 +18,8 @@ from resect.io.kept_work import KeptWork
 from resect.io.output_folder import OutputFolder
 from resect.io.packing import pack, unpack
 from resect.runtime.errors import InputError
-from resect.sfm import pairs
 from resect.sfm.data import Tracks
-from resect.workflows import extraction, mapping
+from resect.workflows import extraction, mapping, matching
 
 
 def results(out):
@@ -30,9 +29,9 @@ def results(out):
 @pytest.fixture
 def done(monkeypatch):
     """The photos described and the pairs matched since it was last cleared."""
-    calls, describe, verified = {"photos": [], "pairs": []}, extraction.describe_photo, pairs._verified
+    calls, describe, match = {"photos": [], "pairs": []}, extraction.describe_photo, matching._match
     monkeypatch.setattr(extraction, "describe_photo", lambda *given: (calls["photos"].append(1), describe(*given))[1])
-    monkeypatch.setattr(pairs, "_verified", lambda *given: (calls["pairs"].append(given[2]), verified(*given))[1])
+    monkeypatch.setattr(matching, "_match", lambda seed, views: (calls["pairs"].append(views), match(seed, views))[1])
     return calls
 
 
@@ -60,7 +59,7 @@ def test_only_what_a_change_touches_is_redone(finished, done):
         done["photos"].clear(), done["pairs"].clear()
         model = resect.reconstruct(photos, out, **options)
         assert not model.unchanged
-        return len(model.names), len(done["photos"]), done["pairs"]
+        return len(model.names), len(done["photos"]), [[view.photo for view in views] for views in done["pairs"]]
 
     assert redone(start="discrete") == (8, 0, [])
     (out / "points.ply").unlink()

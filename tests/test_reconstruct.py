@@ -8,7 +8,7 @@ from helpers import cameras_of, errors_of
 from PIL import Image
 
 import resect
-from resect.sfm import pairs
+from resect.sfm import verification
 from resect.synthetic.rendering import Scene
 from resect.synthetic.scoring import pose_errors
 from resect.synthetic.shoots import Shoot, looking_at, orbit
@@ -110,8 +110,8 @@ def test_turning_on_the_spot_gives_no_model(scene, tmp_path, focal, count):
 
 
 def test_matching_grows_linearly_and_finds_the_way_in_shuffled_photos(scene, tmp_path, monkeypatch):
-    rng, tried, original = np.random.default_rng(4), [], pairs.match_photos
-    monkeypatch.setattr(pairs, "match_photos", lambda *photos: (tried.append(1), original(*photos))[1])
+    rng, tried, original = np.random.default_rng(4), [], verification.match_photos
+    monkeypatch.setattr(verification, "match_photos", lambda *photos: (tried.append(1), original(*photos))[1])
     poses = rng.permutation(orbit(rng, 72, step_deg=5))
     shoot = Shoot(cameras_of([300, 0, 160, 120], size=(320, 240)), np.zeros(72, int), poses)
     shoot.save(scene, tmp_path)

@@ -13,6 +13,7 @@ from resect.runtime.grouping import group_by
 from resect.runtime.kernel import kernel
 
 _WORDS = 64
+SIGNATURE_LENGTH = _WORDS * LENGTH
 _TRAINING_SIZE, _TRAINING_ROUNDS = 12_000, 8
 
 
@@ -66,14 +67,3 @@ def index_photo(features: PhotoFeatures, words: Array) -> IndexedPhoto:
     return IndexedPhoto(
         features, norms, group_by(nearest[:, 0], len(words)), (starts, places // 3), signature.astype(np.float32)
     )
-
-
-def most_similar(photos: Sequence[IndexedPhoto], count: int) -> Array:
-    """(n, count) for each photo the others that look most like it, best first."""
-    signatures = np.stack([photo.signature for photo in photos])
-    ranked = []
-    for first in range(0, len(photos), 512):
-        similarity = signatures[first : first + 512] @ signatures.T
-        np.fill_diagonal(similarity[:, first:], -np.inf)
-        ranked.append(np.argsort(-similarity, axis=1, kind="stable")[:, : min(count, len(photos) - 1)].copy())
-    return np.concatenate(ranked)

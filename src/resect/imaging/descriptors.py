@@ -58,18 +58,24 @@ def _turns(dx: Any, dy: Any) -> Any:
 
 
 @inline
+def sampled(image: Array, width: int, xs: Any, ys: Any) -> Any:
+    """A float32 image, of which `width` columns count, interpolated at the places in the lanes."""
+    height, stride = image.shape
+    xs, ys = smaller(larger(xs, 0.0), width - 1.01), smaller(larger(ys, 0.0), height - 1.01)
+    columns, rows = truncated(xs), truncated(ys)
+    a, b = gather_neighbors(image, rows * stride + columns)
+    c, d = gather_neighbors(image, rows * stride + columns + stride)
+    top, bottom = a + (b - a) * (xs - as_floats(columns)), c + (d - c) * (xs - as_floats(columns))
+    return top + (bottom - top) * (ys - as_floats(rows))
+
+
+@inline
 def _patch_gradients(layer: Array, width: int, x: float, y: float, step_x: float, step_y: float, polar: Array) -> None:
     """The length polar[0] and direction polar[1] of the gradients of a patch whose rows advance by the step."""
     patch, along = float32_stack(_PADDED_AREA), load(_SAMPLES, 0)
-    height, stride = layer.shape
     for row in range(WIDTH):
-        xs = smaller(larger(along * step_x + (x - _SAMPLES[row] * step_y), 0.0), width - 1.01)
-        ys = smaller(larger(along * step_y + (y + _SAMPLES[row] * step_x), 0.0), height - 1.01)
-        columns, rows = truncated(xs), truncated(ys)
-        a, b = gather_neighbors(layer, rows * stride + columns)
-        c, d = gather_neighbors(layer, rows * stride + columns + stride)
-        top, bottom = a + (b - a) * (xs - as_floats(columns)), c + (d - c) * (xs - as_floats(columns))
-        store(patch, row * WIDTH, top + (bottom - top) * (ys - as_floats(rows)))
+        xs, ys = along * step_x + (x - _SAMPLES[row] * step_y), along * step_y + (y + _SAMPLES[row] * step_x)
+        store(patch, row * WIDTH, sampled(layer, width, xs, ys))
     patch[_AREA] = 0
     for first in range(0, (WIDTH - 1) * WIDTH, WIDTH):
         falling = load(patch, first + WIDTH + 1) - load(patch, first)

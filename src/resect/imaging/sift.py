@@ -2,8 +2,9 @@
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import cv2
 import numpy as np
@@ -41,6 +42,10 @@ class Sift:
 
     def __init__(self) -> None:
         self._local = threading.local()
+
+    def __reduce__(self) -> tuple[Callable[[], "Sift"], tuple[()]]:
+        """A worker of a cluster gets it anew with each task, and would lose that memory."""
+        return _sift_of_process, ()
 
     def _arrays(self, shapes: list[tuple[int, int]]) -> list[Array]:
         starts = starts_from_sizes([rows * stride for rows, stride in shapes])
@@ -91,3 +96,8 @@ class Sift:
         return PhotoFeatures(
             (keypoints[:count] + np.array([0.5, 0.5, 0, 0], np.float32)) * scales, descriptors[:count].copy()
         )
+
+
+@cache
+def _sift_of_process() -> Sift:
+    return Sift()

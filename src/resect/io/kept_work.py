@@ -82,6 +82,9 @@ class KeptWork:
             except sqlite3.DatabaseError:
                 self._damaged = True
 
+    def __contains__(self, key: str) -> bool:
+        return key in self._stored
+
     def get(self, key: str, types: Sequence[type] = ()) -> Any:
         """None if there is none."""
         self._used.add(key)

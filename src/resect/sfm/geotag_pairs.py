@@ -13,17 +13,15 @@ ASSUMED_NOISE_M = 5.0
 def nearest_by_geotag(geotags: Array, count: int) -> list[tuple[int, int]]:
     """Each tagged photo with its nearest others."""
     tagged = np.flatnonzero(np.isfinite(geotags[:, 0]))
-    places, pairs = geotags[tagged, :2], []
-    for first in range(0, len(tagged), 256):
-        distances = lengths(places[first : first + 256, None] - places)
-        np.fill_diagonal(distances[:, first:], np.inf)
-        nearest = tagged[np.argsort(distances, axis=1, kind="stable")[:, : min(count, len(tagged) - 1)]]
-        pairs += [
-            (photo, other)
-            for photo, row in zip(tagged[first:].tolist(), nearest.tolist(), strict=False)
-            for other in row
-        ]
-    return pairs
+    if len(tagged) < 2:
+        return []
+    from scipy.spatial import KDTree  # slow to import
+
+    # Many photos at one spot would make one leaf, which is searched whole. So they are moved apart by a trifle.
+    places = geotags[tagged, :2] + 1e-9 * np.arange(len(tagged))[:, None]
+    nearest = tagged[KDTree(places).query(places, min(count + 1, len(tagged)))[1]]
+    rows = zip(tagged.tolist(), nearest.tolist(), strict=True)
+    return [(photo, other) for photo, row in rows for other in row if other != photo]
 
 
 def _distances(graph: ViewGraph, geotags: Array) -> Array:

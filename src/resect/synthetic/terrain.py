@@ -16,11 +16,11 @@ _GRAIN_TEXELS = 1021
 
 def _fractal(rng: np.random.Generator, shape: tuple[int, int], octaves: int) -> Array:
     """float32 with a standard deviation of one, and as much contrast at every scale."""
-    total = np.zeros((1, 1), np.float32)
+    total: Array = np.zeros((1, 1), np.float32)
     for octave in reversed(range(octaves)):
         rows, columns = (-(-side >> octave) for side in shape)
         total = cv2.resize(total, (columns, rows), interpolation=cv2.INTER_CUBIC)
-        total += cv2.GaussianBlur(rng.standard_normal((rows, columns), np.float32), (5, 5), 0.8)
+        cv2.add(total, cv2.GaussianBlur(rng.standard_normal((rows, columns), np.float32), (5, 5), 0.8), total)
     return total / total[::7, ::7].std()
 
 

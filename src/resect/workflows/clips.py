@@ -26,8 +26,9 @@ from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
 from resect.runtime.threads import parallel_map
 from resect.sfm.footage import Footage
-from resect.workflows.extraction import GUESSED_VIDEO_FOCAL, Extracted, describe_photo, recall_photo
+from resect.workflows.extraction import GUESSED_VIDEO_FOCAL, Described, Extracted, describe_photo, recall_photo
 from resect.workflows.sources import Clip, ClipFrame
+from resect.workflows.storage import Storage
 
 _TRACKED_SIDE, _TRACKED_PANORAMA_SIDE = 800, 1280
 _BATCH, _FRAMES_KEPT_TOGETHER = 16, 256
@@ -125,14 +126,14 @@ def with_keyframes(clips: dict[str, Tracked], total: int | None, in_folders: boo
 
 
 def extract_keyframes(
-    tracked: Tracked, number: int, folder: Path | None, work: KeptWork, keys: dict[str, str]
+    tracked: Tracked, number: int, folder: Path | None, storage: Storage, keys: dict[str, str]
 ) -> dict[str, Extracted | str]:
     """Each keyframe of clip `number`, or why it is unusable. They are saved in the folder, if there is one."""
     footage, clip, sift, lock = tracked.footage, tracked.clip, Sift(), threading.Lock()
     names = {frame: name for name, frame in footage.keyframes.items()}
     frames = (frame for frame in clip if frame.number in names)
 
-    def describe(frame: ClipFrame, pixels: Array) -> Extracted | str:
+    def describe(frame: ClipFrame, pixels: Array) -> Described | str:
         metadata = replace(NO_METADATA, seconds=clip.started + frame.seconds)
         if isinstance(frame, PictureFrame):
             own = read_photo(frame.path)[1]
@@ -149,12 +150,13 @@ def extract_keyframes(
         if folder:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             Image.fromarray(pixels).save(folder / name, quality=95)
-        found = recall_photo(work, keys[name], lambda: describe(frame, pixels))
+        found = recall_photo(storage, keys[name], lambda: describe(frame, pixels))
         advance()
         if isinstance(found, str):
             return name, found
         sweeps = None if tracked.is_panorama else footage.sweeps(frame.number)
-        return name, replace(found, is_panorama=tracked.is_panorama, clip=number, sweeps=sweeps)
+        outline = replace(found.outline, is_panorama=tracked.is_panorama, clip=number, sweeps=sweeps)
+        return name, replace(found, outline=outline)
 
     with progress.stage("features", len(names)) as advance:
         return dict(sorted(parallel_map(extract, range(len(names))), key=lambda item: footage.keyframes[item[0]]))

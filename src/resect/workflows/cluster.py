@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from resect import __version__
-from resect.runtime.errors import ClusterError, InputError
+from resect.runtime.errors import ClusterError, InputError, ResectError
 from resect.runtime.executors import Executor, require_workers, using_cluster
 from resect.runtime.fingerprint import source_key
 
@@ -54,7 +54,7 @@ def _require_same_code(client: Any) -> None:
         if (version, key) != (__version__, source_key()):
             build = "another build of " * (version == __version__)
             has = f"{build}resect {version}" if version else "no resect"
-            raise ClusterError(f"{who} has {has}, and this machine {__version__}; install the same there")
+            raise ClusterError(f"{who} has {has}, and this machine {__version__}; install the same there") from None
 
 
 @contextmanager
@@ -85,4 +85,6 @@ def on_cluster(executor: Executor) -> Iterator[None]:
         except Exception as error:
             if isinstance(error, CommClosedError | CancelledError) or client.status != "running":
                 raise ClusterError(f"the connection to the scheduler at {address} was lost; run again") from None
+            if not isinstance(error, ResectError):
+                _require_same_code(client)  # a worker that joined later may be the cause
             raise

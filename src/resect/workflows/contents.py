@@ -40,6 +40,8 @@ class Contents:
     copies: dict[str, str]
     """The original of each."""
     unusable: dict[str, str]
+    file_keys: dict[Path, str]
+    """Of the bytes of each still and mask that can be read."""
 
     @classmethod
     def of(cls, sources: Sources, mask_path: Path | None) -> "Contents":
@@ -62,4 +64,5 @@ class Contents:
         keys = {
             name: key_of(found[name], name in masks and of_files[masks[name]]) for name in (*stills, *sources.clips)
         }
-        return cls(stills, sources.clips, masks, keys, copies, unusable)
+        file_keys = {path: key for path, key in of_files.items() if isinstance(key, str)}
+        return cls(stills, sources.clips, masks, keys, copies, unusable, file_keys)

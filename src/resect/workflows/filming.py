@@ -23,6 +23,7 @@ from resect.sfm.odometry import Odometry
 from resect.workflows.clips import Tracked, extract_keyframes, keep_tracks, kept_tracks, track, with_keyframes
 from resect.workflows.contents import Contents
 from resect.workflows.extraction import Extracted
+from resect.workflows.storage import Storage
 
 _ONLY_TRACKED = "it shows no depth of its own, so its pose is only in the trajectory"
 
@@ -63,9 +64,9 @@ class Filming:
         self.trajectories: list[dict[str, Trajectory]] = []
         """For each model, of each clip that it has a part of."""
 
-    def extract(self, work: KeptWork) -> dict[str, Extracted | str]:
+    def extract(self, storage: Storage) -> dict[str, Extracted | str]:
         clips = enumerate(self.clips.values())
-        found = [extract_keyframes(own, number, self._images, work, self.keys) for number, own in clips]
+        found = [extract_keyframes(own, number, self._images, storage, self.keys) for number, own in clips]
         return {name: photo for own in found for name, photo in own.items()}
 
     def follow(self, mapping: Mapping, seed: int) -> Mapping:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -19,17 +20,19 @@ from resect.runtime.errors import InputError
 from resect.runtime.executors import Executor
 from resect.runtime.threads import using_threads
 from resect.sfm.mapper import map_collection
+from resect.sfm.observations import refined
 from resect.sfm.start_names import Start, checked_start
 from resect.workflows import PathName
 from resect.workflows.cluster import on_cluster
 from resect.workflows.contents import Contents
-from resect.workflows.extraction import collect, extract_photos, serial_opencv
+from resect.workflows.extraction import collect, extract_photos, needs_of, serial_opencv
 from resect.workflows.filming import Filming
 from resect.workflows.georeference import Georeference, Survey
 from resect.workflows.known_camera import with_known_camera
 from resect.workflows.mapping import Job, Result
-from resect.workflows.matching import match_with_kept_work
+from resect.workflows.matching import match_collection
 from resect.workflows.sources import Sources
+from resect.workflows.storage import storing
 from resect.workflows.timed_geotags import TimedTrack
 
 _USUAL_RATE = 30.0
@@ -165,21 +168,27 @@ def reconstruct(
         filming = Filming(contents, lens, frames, job.work, job.scratch, cleanup) if sources.clips else None
         keys = contents.keys | (filming.keys if filming else {})
         georeference = Georeference(survey, [*contents.stills, *(filming.keys if filming else ())])
-        found = extract_photos(contents, job.work) | (filming.extract(job.work) if filming else {})
-        usable = {name: photo for name, photo in found.items() if not isinstance(photo, str)}
-        unusable = {name: reason for name, reason in found.items() if isinstance(reason, str)} | contents.unusable
-        _require_two(len(usable), paths, unusable, filming is not None)
-        job.promising = len(usable) > _QUICKLY_REDONE
-        collection, tags = collect(usable, model)
-        collection = with_known_camera(collection, known) if known else collection
-        if track:
-            tags = track.tagging(tags, collection.cues.seconds)
-        collection, frame = georeference.attach(collection, tags)
-        listed = listed and [(contents.copies.get(a, a), contents.copies.get(b, b)) for a, b in listed]
-        matches = match_with_kept_work(
-            collection, [own.features for own in usable.values()], keys, listed, job.work, seed
-        )
-        del usable, found  # the descriptors are the largest thing in memory
+        with storing(job.work, job.scratch) as storage:
+            found = extract_photos(contents, storage) | (filming.extract(storage) if filming else {})
+            usable = {name: photo for name, photo in found.items() if not isinstance(photo, str)}
+            unusable = {name: reason for name, reason in found.items() if isinstance(reason, str)} | contents.unusable
+            _require_two(len(usable), paths, unusable, filming is not None)
+            job.promising = len(usable) > _QUICKLY_REDONE
+            storage.require_room(len(usable), needs_of(usable.values())[0])
+            collection, tags = collect({name: photo.outline for name, photo in usable.items()}, model)
+            features = [photo.features for photo in usable.values()]
+            patches = {k: photo.patches for k, photo in enumerate(usable.values()) if photo.patches}
+            del usable, found
+            collection = with_known_camera(collection, known) if known else collection
+            if track:
+                tags = track.tagging(tags, collection.cues.seconds)
+            collection, frame = georeference.attach(collection, tags)
+            listed = listed and [(contents.copies.get(a, a), contents.copies.get(b, b)) for a, b in listed]
+            matches = match_collection(collection, features, keys, listed, storage, seed)
+            if len(patches) > 1:
+                with progress.stage("refinement"):
+                    collection = replace(collection, features=refined(collection.features, matches, features, patches))
+            del features, patches
         mapping = map_collection(collection, matches, start=start, choose_lenses=camera_model is None, seed=seed)
         mapping = filming.follow(mapping, seed) if filming else mapping
         result = job.finish(mapping, unusable, frame, timings, sources.stills, folder, filming)
