@@ -35,7 +35,7 @@ def _camera(size):
     return Cameras(("radial",), np.array([size]), np.array([intrinsics]))
 
 
-def _terrain(camera, poses):
+def terrain_under(camera, poses):
     extent = 2 * np.abs(poses[:, :2, 3]).max(axis=0) + 2 * _HEIGHT
     return Terrain.random(np.random.default_rng(0), tuple(extent), _HEIGHT / camera.focals[0], _RELIEF)
 
@@ -49,7 +49,7 @@ def survey_photos(work, count, size, geotagged):
     shoot = Shoot(camera, np.zeros(count, int), poses if geotagged else rng.permutation(poses))
     east, north, up = (shoot.poses[:, :, 3] + rng.normal(0, 1.5, (count, 3))).T
     tags = np.c_[*pyproj.Proj(proj="aeqd", lat_0=47, lon_0=8)(east, north, inverse=True), 400 + up]
-    terrain = cache(lambda: _terrain(camera, poses))
+    terrain = cache(lambda: terrain_under(camera, poses))
     noise = cache(lambda: np.rint(2 * rng.standard_normal((size[1] + count, size[0]), np.float32)).astype(np.int8))
     folder.mkdir(parents=True, exist_ok=True)
     for photo, name in enumerate(shoot.names):
@@ -75,7 +75,7 @@ def flight_video(work, seconds, size):
     poses = handheld(flight, np.random.default_rng(0), 0.1)(np.arange(seconds * _RATE) / _RATE)
     if not path.exists():
         work.mkdir(parents=True, exist_ok=True)
-        terrain, planes = _terrain(camera, poses), np.full((size[1] * 3 // 2, size[0]), 120, np.uint8)
+        terrain, planes = terrain_under(camera, poses), np.full((size[1] * 3 // 2, size[0]), 120, np.uint8)
         with replacing(path) as new, av.open(str(new), "w", "mp4") as container:
             stream = container.add_stream("libx264", _RATE, {"preset": "ultrafast", "crf": "25"})
             stream.width, stream.height = size

@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pycolmap
 from common import DATA, print_table
+from metering import METER
 
 from resect.io.photos import read_photo
 
@@ -24,15 +25,6 @@ from score import read_geotags, score  # noqa: E402
 
 SCENES = ["fountain", "herzjesu-8", "castle-19", "sceaux", "brighton", "lund", "reichstag", "seneca"]
 WORK = Path(os.environ.get("RESECT_WORK", Path(__file__).parent / "work"))
-
-
-# A child inherits its parent's peak memory, so a small process stands between.
-METER = """
-import resource, subprocess, sys, time
-start = time.perf_counter()
-subprocess.run([sys.executable, "-m", "resect", *sys.argv[1:], "--json"], check=True)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
-"""
 
 
 def resect(*arguments):

@@ -90,5 +90,5 @@ def test_a_missing_extra_and_a_wrong_executor_are_named(photos, monkeypatch):
     with pytest.raises(InputError, match="address or a distributed"):
         resect.reconstruct(photos, executor=4)
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(InputError, match="cluster.*pip install"):
+    with pytest.raises(InputError, match=r"cluster.*pip install"):
         resect.reconstruct(photos, executor="unused")

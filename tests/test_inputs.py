@@ -18,10 +18,9 @@ from resect.io.masks import read_mask
 from resect.io.pair_list import read_pairs
 from resect.io.photos import read_photo, read_reduced
 from resect.runtime.errors import InputError
-from resect.sfm import pairs
 from resect.synthetic.scoring import pose_errors
 from resect.synthetic.shoots import Shoot
-from resect.workflows import sources
+from resect.workflows import matching, sources
 
 
 def altered(photos, folder, change):
@@ -234,12 +233,12 @@ def test_a_mask_may_be_upright_but_not_of_another_shape(tmp_path):
 
 
 def test_only_listed_pairs_are_matched(photos, shoot, tmp_path, monkeypatch):
-    tried, original = [], pairs._verified
-    monkeypatch.setattr(pairs, "_verified", lambda *given: (tried.append(given[2]), original(*given))[1])
+    tried, match = [], matching._match
+    monkeypatch.setattr(matching, "_match", lambda seed, views: (tried.append(views), match(seed, views))[1])
     listed = [(k, k + 1) for k in range(6)]
     (tmp_path / "pairs.txt").write_text("".join(f"{shoot.names[b]} {shoot.names[a]}\n" for a, b in listed))
     model = resect.reconstruct(photos, pairs=tmp_path / "pairs.txt")
-    assert sorted(tried) == listed and list(model.names) == shoot.names[:7]
+    assert sorted((a.photo, b.photo) for a, b in tried) == listed and list(model.names) == shoot.names[:7]
 
 
 @pytest.mark.parametrize(
