@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from resect.io.tables import read_columns, read_matrix
+from resect.io.number_tables import read_columns, read_matrix
 from resect.runtime.errors import InputError
 
 NAMES = {"x": ["x"], "y": ["y"], "sigma": ["sigma"]}

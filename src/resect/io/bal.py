@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from resect.geometry.rotations import rotation_from_vector, vector_from_rotation
-from resect.io.numbers import Numbers, lines_of
+from resect.io.number_stream import Numbers
+from resect.io.numbers import lines_of, ragged_lines, unix_lines
 from resect.runtime.arrays import Array, rows_of_groups, starts_from_sizes
+from resect.runtime.kernel import kernel
 from resect.sfm.plain_adjustment import BalScene
 
 
@@ -50,20 +52,29 @@ class BundlerExtras:
     """(cameras,) False for one that the file gives as zeros."""
 
 
+@kernel
+def _find_points(values: Array, at: int, heads: Array) -> tuple[int, int]:
+    """A point is seven numbers, of which the last counts its views. Returns how many are whole, and where they end."""
+    for point in range(len(heads)):
+        size = values[at + 6] if at + 7 <= len(values) else -1.0
+        if size < 0 or size != np.floor(size) or at + 7 + 4 * size > len(values):
+            return point, at
+        heads[point], at = at, at + 7 + 4 * int(size)
+    return len(heads), at
+
+
 def read_bundler(path: Path, text: bytes) -> tuple[BalScene, BundlerExtras]:
-    numbers = Numbers(path, b"\n" + text.lstrip().partition(b"\n")[2])
+    numbers = Numbers(path, b"\n" + unix_lines(text).lstrip().partition(b"\n")[2])
     numbers.take(1, 2, "line of counts")
     cameras, points = numbers.indices(np.arange(2), 10**15, "whole").tolist()
-    rows, firsts, sizes = numbers.take(cameras, 15, "cameras"), [], []
-    for _ in range(points):
-        firsts.append(numbers.at)
-        size = numbers.take(1, 7, f"of its {points:,} points")[0, 6]
-        sizes.append(
-            int(size) if 0 <= size == int(size) else numbers.indices(np.array([numbers.at - 1]), 10**9, "view")[0]
-        )
-        numbers.take(sizes[-1], 4, "views of a point")
+    rows, heads = numbers.take(cameras, 15, "cameras"), np.empty(min(points, len(numbers.values)), int)
+    found, numbers.at = _find_points(numbers.values, numbers.at, heads)
+    if found < points:  # these steps name the fault
+        numbers.take(1, 7, f"of its {points:,} points")
+        numbers.take(int(numbers.indices(np.array([numbers.at - 1]), 10**9, "view")[0]), 4, "views of a point")
     numbers.finish()
-    heads, (starts, ranks) = np.array(firsts, int), rows_of_groups(starts_from_sizes(sizes), np.arange(points))
+    sizes = numbers.values[heads + 6].astype(int)
+    starts, ranks = rows_of_groups(starts_from_sizes(sizes), np.arange(points))
     views = np.repeat(heads + 7 - 4 * starts[:-1], sizes) + 4 * ranks
     own = numbers.values[heads[:, None] + np.arange(6)]
     seen = numbers.values[views[:, None] + np.arange(4)]
@@ -79,9 +90,7 @@ def bundler_lines(scene: BalScene, extras: BundlerExtras) -> Iterable[str]:
     yield f"# Bundle file v0.3\n{len(scene.rotations)} {len(scene.points)}"
     cameras = np.hstack([scene.intrinsics, scene.rotations.reshape(-1, 9), scene.translations]) * extras.placed[:, None]
     yield from lines_of(cameras.reshape(-1, 3), "%r %r %r")
-    views = np.split(
-        np.column_stack([scene.camera, extras.keys, scene.pixels]),
-        np.searchsorted(scene.point, np.arange(1, len(scene.points))),
-    )
-    for row, own in zip(np.hstack([scene.points, extras.colors]).tolist(), views, strict=False):
-        yield ("%r %r %r\n%d %d %d\n%d" + " %d %d %r %r" * len(own)) % (*row, len(own), *own.ravel().tolist())
+    starts = np.searchsorted(scene.point, np.arange(len(scene.points) + 1))
+    heads = np.column_stack([scene.points, extras.colors, np.diff(starts)])
+    views = np.column_stack([scene.camera, extras.keys, scene.pixels])
+    yield from ragged_lines(heads, "%r %r %r\n%d %d %d\n%d", views, " %d %d %r %r", starts)

@@ -9,7 +9,7 @@ import numpy as np
 from resect.geometry.cameras import ASPECT, CX, CY, FOCAL, K1, MODELS, Cameras, checked_model
 from resect.geometry.model_names import ModelName
 from resect.io.atomic import replacing
-from resect.io.colmap_cameras import MODEL_NAMES, from_colmap
+from resect.io.colmap_cameras import MODEL_IDS, from_colmap
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
 
@@ -77,17 +77,16 @@ def _from_json(text: str) -> Cameras:
 
 def _from_colmap(text: str) -> Cameras:
     rows = [words for line in text.splitlines() if (words := line.partition("#")[0].split())]
-    ids = {name: number for number, name in MODEL_NAMES.items()}
     if not rows or len(rows[0]) < 6 or not rows[0][0].isdigit():
         raise InputError("it is not resect's camera JSON, COLMAP's cameras.txt, or OpenCV's YAML or XML")
     if len(distinct := {tuple(row[1:]) for row in rows}) > 1:
         raise InputError(f"it holds {len(distinct)} cameras; keep the line of one")
-    name, size, values = rows[0][1], np.array(rows[0][2:4], float), np.array(rows[0][4:], float)
+    name, size, values = rows[0][1].upper(), np.array(rows[0][2:4], float), np.array(rows[0][4:], float)
     if name == "FULL_OPENCV" and len(values) == 12:
         return _with_two_radial_terms(size, values[:4], values[4:])
-    if name not in ids:
-        raise InputError(f"its camera model must be FULL_OPENCV or one of {', '.join(ids)}")
-    model, own = from_colmap(ids[name], values)
+    if name not in MODEL_IDS:
+        raise InputError(f"its camera model must be FULL_OPENCV or one of {', '.join(MODEL_IDS)}")
+    model, own = from_colmap(MODEL_IDS[name], values)
     return _camera(model, size, (own[FOCAL], own[FOCAL] * (1 + own[ASPECT]), own[CX], own[CY]), own[K1:])
 
 

@@ -1,5 +1,7 @@
 """COLMAP's camera models, to and from resect's eight intrinsics."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from resect.geometry.cameras import ASPECT, CX, CY, D3, D4, FOCAL, K1, K2, MODELS, Cameras
@@ -8,6 +10,7 @@ from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
 
 _EQUIRECTANGULAR = 17
+_LARGEST, _LONGEST_SIDE = 1e12, 1_000_000
 # COLMAP's id: the model here, and where its parameters go, with fy in the place of the aspect. Simplest first.
 _LAYOUTS: dict[int, tuple[ModelName, tuple[int, ...]]] = {
     0: ("pinhole", (FOCAL, CX, CY)),
@@ -27,6 +30,7 @@ MODEL_NAMES = {
     8: "SIMPLE_RADIAL_FISHEYE", 9: "RADIAL_FISHEYE", 14: "SIMPLE_FISHEYE", 15: "FISHEYE",
     _EQUIRECTANGULAR: "EQUIRECTANGULAR",
 }  # fmt: skip
+MODEL_IDS = {name: number for number, name in MODEL_NAMES.items()}
 # Lenses that resect does not have: name, number of parameters, and the model that their first parameters make up.
 FOREIGN_MODELS = {
     6: ("FULL_OPENCV", 12, 4), 7: ("FOV", 5, 1), 10: ("THIN_PRISM_FISHEYE", 12, 15),
@@ -42,9 +46,19 @@ def nearest_supported(model_id: int, parameters: Array) -> tuple[int, Array]:
     return FOREIGN_MODELS[model_id][2], parameters[: parameter_count(FOREIGN_MODELS[model_id][2])]
 
 
+def checked_sizes(widths: Sequence[int], heights: Sequence[int]) -> Array:
+    """(cameras, 2)."""
+    if not all(1 <= side <= _LONGEST_SIDE for side in (*widths, *heights)):
+        raise InputError(f"a camera's width or height is not positive, or is over {_LONGEST_SIDE:,} pixels")
+    return np.column_stack([widths, heights]).astype(np.int64)
+
+
 def from_colmap(model_id: int, parameters: Array) -> tuple[ModelName, Array]:
-    if len(parameters) != parameter_count(model_id) or not np.isfinite(parameters).all() or parameters[0] <= 0:
-        raise InputError(f"{parameters.tolist()} are not the parameters of COLMAP camera model {model_id}")
+    focals = 2 if ASPECT in _LAYOUTS.get(model_id, ("", (ASPECT,)))[1] else 1  # a panorama has its two sides there
+    fitting = parameters.shape == (parameter_count(model_id),) and np.all(np.abs(parameters) <= _LARGEST)
+    if not (fitting and parameters[:focals].min() >= 1 / _LARGEST):
+        given = parameters.ravel()[:16].tolist()
+        raise InputError(f"{given} are not the parameters of COLMAP's camera model {MODEL_NAMES[model_id]}")
     if model_id == _EQUIRECTANGULAR:
         return "equirectangular", Cameras.centered("equirectangular", parameters[None], np.zeros(1)).intrinsics[0]
     model, places = _LAYOUTS[model_id]

@@ -1,8 +1,7 @@
 """Reading a COLMAP model. Binary files win over text ones, and the poses of frames over those of images."""
 
-import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,131 +10,93 @@ import numpy as np
 
 from resect.geometry.cameras import Cameras
 from resect.geometry.rotations import pose_matrices, rotated, rotation_from_quaternion, transposed
-from resect.io.colmap_cameras import FOREIGN_MODELS, MODEL_NAMES, from_colmap, nearest_supported, parameter_count
-from resect.io.colmap_model import KEYPOINT, POINT, Numbering, record_mask
-from resect.runtime.arrays import Array, starts_from_sizes
+from resect.io import colmap_binary, colmap_text
+from resect.io.colmap_cameras import checked_sizes, from_colmap, nearest_supported
+from resect.io.colmap_model import Numbering
+from resect.io.numbers import are_usable, read_bytes
+from resect.runtime.arrays import Array, lengths, starts_from_sizes
 from resect.runtime.errors import InputError
+from resect.runtime.kernel import kernel
 from resect.sfm.data import Collection, Features, Reconstruction, Tracks
 
 _RIGS = "it has rigs of several cameras, which are not adjusted"
-
-
-class _Bytes:
-    def __init__(self, path: Path) -> None:
-        self.data, self.at = path.read_bytes(), 0
-
-    def take(self, layout: str) -> tuple[Any, ...]:
-        self.at += struct.calcsize(layout)
-        return struct.unpack_from(layout, self.data, self.at - struct.calcsize(layout))
-
-    def records(self) -> range:
-        return range(self.take("<Q")[0])
-
-
-def _binary(path: Path) -> Any:
-    file, rows = _Bytes(path), []
-    if path.stem == "points3D":
-        counts = []
-        for _ in file.records():
-            counts.append(file.take("<43xQ")[0])
-            file.at += 8 * counts[-1]
-        if file.at != len(file.data):
-            raise ValueError("its length does not match its records")
-        data, own = np.frombuffer(file.data, np.uint8, offset=8), record_mask(np.array(counts, int))
-        return data[own].view(POINT), data[~own].view("<u4").reshape(-1, 2)
-    for _ in file.records():
-        if path.stem == "cameras":
-            head = file.take("<IiQQ")
-            count = FOREIGN_MODELS[head[1]][1] if head[1] in FOREIGN_MODELS else parameter_count(head[1])
-            rows.append((*head, np.array(file.take(f"<{count}d"))))
-        elif path.stem == "images":
-            head = file.take("<I7dI")
-            name, count = file.take(f"<{file.data.index(0, file.at) - file.at}sxQ")
-            rows.append(
-                (
-                    head[0],
-                    head[1:8],
-                    head[8],
-                    os.fsdecode(name),
-                    np.frombuffer(file.data, KEYPOINT, count, file.at)["pixel"],
-                )
-            )
-            file.at += count * KEYPOINT.itemsize
-        else:
-            frame = file.take("<II7dIiIQ")
-            file.at += 16 * (frame[9] - 1)  # the frame's other sensors
-            rows.append((frame[1], frame[9], frame[11], frame[12], frame[2:9]))
-    return rows
-
-
-def _text(path: Path) -> Any:
-    ids, rows, views = {name: key for key, name in MODEL_NAMES.items()}, [], []
-    ids |= {name: key for key, (name, *_) in FOREIGN_MODELS.items()}
-    lines: Iterator[tuple[int, str]] = enumerate(path.read_text("utf-8-sig", "surrogateescape").split("\n"), 1)
-    for number, line in lines:
-        if not (words := line.split()) or words[0].startswith("#"):
-            continue
-        try:
-            if path.stem == "cameras":
-                if words[1] not in ids:
-                    raise ValueError(f"the camera model {words[1]} is not supported")
-                row: tuple[Any, ...] = (
-                    int(words[0]),
-                    ids[words[1]],
-                    int(words[2]),
-                    int(words[3]),
-                    np.array(words[4:], float),
-                )
-            elif path.stem == "images":
-                row = int(words[0]), tuple(map(float, words[1:8])), int(words[8]), line.split(maxsplit=9)[9].strip()
-                number, line = next(lines, (number, ""))
-                row = *row, np.array(line.split(), float).reshape(-1, 3)[:, :2]
-            elif path.stem == "frames":
-                row = int(words[1]), int(words[9]), int(words[11]), int(words[12]), tuple(map(float, words[2:9]))
-            else:
-                views.append(np.array(words[8:], np.uint32).reshape(-1, 2))
-                row = (
-                    int(words[0]),
-                    tuple(map(float, words[1:4])),
-                    tuple(map(int, words[4:7])),
-                    float(words[7]),
-                    len(views[-1]),
-                )
-        except (ValueError, IndexError, OverflowError) as error:
-            raise ValueError(f"line {number}: {error}") from None
-        rows.append(row)
-    return (
-        (np.array(rows, POINT), np.concatenate([np.empty((0, 2), np.uint32), *views]))
-        if path.stem == "points3D"
-        else rows
-    )
-
-
-def _places(ids: Array, wanted: Array, what: str) -> Array:
-    order = np.argsort(ids)
-    places = order[np.minimum(np.searchsorted(ids, wanted, sorter=order), len(ids) - 1)]
-    if len(missing := wanted[ids[places] != wanted]):
-        raise InputError(f"{what} {missing[0]} is used but not defined")
-    return places
+_SLOTS = 1 << 20
 
 
 def read_colmap_model(folder: Path, *, to_adjust: bool = True) -> tuple[Reconstruction, Numbering]:
     """Unless it is `to_adjust`, it may have rigs, no points, or lenses that are only approximated here."""
-    ending, read = (".bin", _binary) if (folder / "cameras.bin").exists() else (".txt", _text)
+    is_text = not (folder / "cameras.bin").exists()
     parts: dict[str, Any] = {"frames": []}
-    for path in (folder / f"{name}{ending}" for name in ("cameras", "images", "points3D", "frames")):
-        if not path.exists() and path.stem != "frames":
-            raise InputError(f"{folder} is not a COLMAP model: it has no {path.stem}.bin or {path.stem}.txt")
-        try:
-            parts[path.stem] = read(path) if path.exists() else []
-        except (struct.error, ValueError, OverflowError) as error:
-            raise InputError(
-                f"{path} is cut short or damaged: {error}" if type(error) is not InputError else f"{path}: {error}"
-            ) from None
+    for name in ("cameras", "images", "points3D", "frames"):
+        if (path := folder / f"{name}.{'txt' if is_text else 'bin'}").exists():
+            data = read_bytes(path) if is_text else path.read_bytes()
+            try:
+                parts[name] = list(getattr(colmap_text if is_text else colmap_binary, name)(data))
+            except InputError as error:
+                raise InputError(f"{path}: {error}") from None
+            except (struct.error, ValueError, OverflowError) as error:
+                raise InputError(f"{path} is cut short or damaged: {error}") from None
+        elif name != "frames":
+            raise InputError(f"{folder} is not a COLMAP model: it has no {name}.bin or {name}.txt")
     try:
-        return _assembled(**parts, is_text=ending == ".txt", to_adjust=to_adjust)
+        return _assembled(**parts, is_text=is_text, to_adjust=to_adjust)
     except InputError as error:
         raise InputError(f"{folder}: {error}") from None
+
+
+def _checked_ids(ids: Sequence[int], what: str) -> Array:
+    if not 0 <= min(ids) <= max(ids) < 2**32:
+        raise InputError(f"the number of every {what} must be from 0 to {2**32 - 1:,}")
+    return np.array(ids)
+
+
+def _places(ids: Array, wanted: Array, what: str) -> Array:
+    order, table = np.argsort(ids), np.zeros(min(ids.max() + 1, _SLOTS), np.int32)
+    if len(twice := ids[order[1:]][np.diff(ids[order]) == 0]):
+        raise InputError(f"{what} {twice[0]} is defined twice")
+    table[np.minimum(ids, _SLOTS - 1)] = np.arange(len(ids))
+    places = table.take(wanted, mode="clip")
+    beyond = np.flatnonzero(ids.astype(wanted.dtype)[places] != wanted)  # only very large ids are searched for
+    places[beyond] = order.take(np.searchsorted(ids, wanted[beyond], sorter=order), mode="clip")
+    if len(missing := beyond[ids[places[beyond]] != wanted[beyond]]):
+        raise InputError(f"{what} {wanted[missing[0]]} is used but not defined")
+    return places
+
+
+def _poses(rows: Array, names: Sequence[str]) -> Array:
+    """world_from_cam, from cam_from_world as a quaternion and a translation."""
+    if len(wrong := np.flatnonzero(~are_usable(rows, axis=1) | ~(lengths(rows[:, :4].clip(-1, 1)) > 1e-6))):
+        raise InputError(f"the pose of {names[wrong[0]][:200]} is no rotation and translation")
+    axes = transposed(rotation_from_quaternion.evaluate(rows[:, :4]))
+    return pose_matrices(axes, -rotated(axes, rows[:, 4:]))
+
+
+@kernel
+def _link_views(
+    starts: Array, colors: Array, photo: Array, views: Array, firsts: Array, features: Array, seen_colors: Array
+) -> bool:
+    """Finds each view's feature, and gives it the colour of the point. False if a photo has no such keypoint."""
+    for point in range(len(starts) - 1):
+        for view in range(starts[point], starts[point + 1]):
+            feature = firsts[photo[view]] + views[view, 1]
+            if feature >= firsts[photo[view] + 1]:
+                return False
+            features[view] = feature
+            for channel in range(3):
+                seen_colors[feature, channel] = colors[point, channel]
+    return True
+
+
+def _sightings(pixels: Sequence[Array], points: Array, photo: Array, views: Array) -> tuple[Features, Tracks]:
+    firsts = starts_from_sizes([len(own) for own in pixels])
+    features = Features(firsts, np.empty((firsts[-1], 3)), np.zeros((firsts[-1], 3), np.uint8))
+    for first, own in zip(firsts.tolist(), pixels, strict=False):
+        keypoints = features.keypoints[first : first + len(own)]
+        keypoints[:, 0], keypoints[:, 1], keypoints[:, 2] = own[:, 0], own[:, 1], 1
+    tracks = Tracks(starts_from_sizes(points["views"].astype(int)), np.empty(len(views), np.int32))
+    if not _link_views(tracks.starts, points["color"].copy(), photo, views, firsts, tracks.features, features.colors):
+        raise InputError("a point is seen at a keypoint that does not exist")
+    return features, tracks
 
 
 def _assembled(
@@ -144,42 +105,25 @@ def _assembled(
     points, views = points3D
     if not (cameras and images and (len(points) or not to_adjust) and points["views"].all()):
         raise InputError("it needs cameras, images, and points that are each seen")
-    if any(frame[1] != 1 for frame in frames) or len({(frame[0], frame[2]) for frame in frames}) > len(
-        {frame[0] for frame in frames}
-    ):
+    rigs, sensors = {frame[0] for frame in frames}, {(frame[0], frame[2]) for frame in frames}
+    if any(frame[1] != 1 for frame in frames) or len(sensors) > len(rigs):
         if to_adjust:
             raise InputError(_RIGS)
         frames = []  # each image holds its rig's pose composed with its own
     camera_ids, model_ids, widths, heights, parameters = zip(*cameras, strict=True)
     lenses = zip(model_ids, parameters, strict=True) if to_adjust else map(nearest_supported, model_ids, parameters)
     models, intrinsics = zip(*(from_colmap(*lens) for lens in lenses), strict=True)
-    ids, poses, camera, names, pixels = zip(*images, strict=True)
+    calibrations = Cameras(models, checked_sizes(widths, heights), np.array(intrinsics))
+    ids, poses, used, names, pixels = zip(*images, strict=True)
     by_frame = {frame[3]: frame[4] for frame in frames}
     rows = np.array([by_frame.get(image_id, pose) for image_id, pose in zip(ids, poses, strict=True)])
-    axes = transposed(rotation_from_quaternion.evaluate(rows[:, :4]))
-    features = Features.joined(
-        [np.column_stack([own, np.ones(len(own))]) for own in pixels],
-        [np.zeros((len(own), 3), np.uint8) for own in pixels],
+    image_ids, defined = _checked_ids(ids, "image"), _checked_ids(camera_ids, "camera")
+    features, tracks = _sightings(pixels, points, _places(image_ids, views[:, 0].copy(), "image"), views)
+    if not (are_usable(positions := points["position"].copy()) and are_usable(features.keypoints)):
+        raise InputError("a point or a keypoint has a coordinate that is no number, or far too large")
+    camera = _places(defined, _checked_ids(used, "camera"), "camera").astype(int)
+    collection = replace(
+        Collection.of(names, camera, calibrations, ["database" for _ in models], features), ids=image_ids
     )
-    photo = _places(np.array(ids), views[:, 0], "image")
-    if np.any(views[:, 1] >= np.diff(features.starts)[photo]):
-        raise InputError("a point is seen at a keypoint that does not exist")
-    tracks = Tracks(
-        starts_from_sizes(points["views"].astype(int)), (features.starts[photo] + views[:, 1]).astype(np.int32)
-    )
-    features.colors[tracks.features] = points["color"][tracks.point]
-    calibrations = Cameras(models, np.column_stack([widths, heights]), np.array(intrinsics))
-    collection = Collection.of(
-        names,
-        _places(np.array(camera_ids), np.array(camera), "camera"),
-        calibrations,
-        ["database" for _ in models],
-        features,
-    )
-    model = Reconstruction(
-        replace(collection, ids=np.array(ids)),
-        pose_matrices(axes, -rotated(axes, rows[:, 4:])),
-        points["position"].copy(),
-        tracks,
-    )
-    return model, Numbering(np.array(camera_ids), list(model_ids), points["id"].astype(np.int64), is_text)
+    numbering = Numbering(defined, list(model_ids), points["id"].astype(np.int64), is_text)
+    return Reconstruction(collection, _poses(rows, names), positions, tracks), numbering

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from resect.io.atomic import replacing
-from resect.io.tables import read_matrix
+from resect.io.number_tables import read_matrix
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
 

@@ -1,21 +1,48 @@
-"""Text files that are a stream of numbers, plain or .bz2, with errors that name the line."""
+"""The bytes of text files of numbers, plain or .bz2, and the lines to write them with."""
 
 import bz2
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
 
+LARGEST = 1e30
+"""No coordinate, time or parameter in a file is larger, and products of a few such numbers do not overflow."""
+_MOST_EXPANSION = 1000  # problems expand about fourfold; a file of repeated bytes, a millionfold
+_ROWS_AT_ONCE = 10_000
+
+
+def are_usable(values: Array, axis: int | None = None) -> Any:
+    """Whether all are numbers up to LARGEST."""
+    return (values.min(axis, initial=0) >= -LARGEST) & (values.max(axis, initial=0) <= LARGEST)
+
+
+def _expanded(path: Path) -> bytes:
+    blocks, most = [], _MOST_EXPANSION * path.stat().st_size
+    with bz2.open(path) as file:
+        while block := file.read(1 << 20):
+            blocks.append(block)
+            if (len(blocks) - 1) << 20 > most:
+                raise OSError(f"it expands more than {_MOST_EXPANSION:,} times; unpack it first if that is right")
+    return b"".join(blocks)
+
 
 def read_bytes(path: Path) -> bytes:
     try:
-        with (bz2.open if path.suffix.lower() == ".bz2" else open)(path, "rb") as file:
-            return file.read().removeprefix(b"\xef\xbb\xbf")
+        return (_expanded(path) if path.suffix.lower() == ".bz2" else path.read_bytes()).removeprefix(b"\xef\xbb\xbf")
     except (OSError, EOFError) as error:
         raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from None
+
+
+def unix_lines(text: bytes) -> bytes:
+    """With one newline character at the end of every line."""
+    text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+    return text if text.endswith(b"\n") else text + b"\n"
 
 
 def write_lines(path: Path, lines: Iterable[str], compressed: bool) -> None:
@@ -27,51 +54,19 @@ def write_lines(path: Path, lines: Iterable[str], compressed: bool) -> None:
 
 def lines_of(table: Array, layout: str) -> Iterable[str]:
     """Many rows to a line of this iterator, which is faster than one."""
-    for first in range(0, len(table), 10_000):
-        rows = table[first : first + 10_000]
+    for first in range(0, len(table), _ROWS_AT_ONCE):
+        rows = table[first : first + _ROWS_AT_ONCE]
         yield "\n".join([layout] * len(rows)) % tuple(rows.ravel().tolist())
 
 
-class Numbers:
-    def __init__(self, path: Path, text: bytes) -> None:
-        self.path, self._text, self.at = path, text, 0
-        try:
-            self.values = np.fromstring(text, sep=" ")
-        except (ValueError, DeprecationWarning):
-            self.values = np.array([np.nan])
-        if not np.isfinite(self.values).all():
-            for line, words in enumerate(map(bytes.split, text.split(b"\n")), 1):
-                if wrong := [word for word in words if not _is_finite(word)]:
-                    raise InputError(
-                        f"{path}, line {line}: {wrong[0][:30].decode(errors='replace')!r} is not a finite number"
-                    )
-            raise InputError(f"{path} is not a list of numbers")
-
-    def error(self, position: int, problem: str) -> InputError:
-        ends = np.cumsum([len(line.split()) for line in self._text.split(b"\n")])
-        return InputError(
-            f"{self.path}, line {np.searchsorted(ends, min(position, ends[-1] - 1), 'right') + 1}: {problem}"
-        )
-
-    def take(self, count: int, width: int, what: str) -> Array:
-        if count * width > len(self.values) - self.at:
-            raise self.error(len(self.values), f"the file ends here, but {count:,} {what} should follow its header")
-        self.at += count * width
-        return self.values[self.at - count * width : self.at].reshape(count, width)
-
-    def indices(self, positions: Array, limit: float, what: str) -> Array:
-        values = self.values[positions]
-        if len(wrong := np.flatnonzero((values < 0) | (values >= limit) | (values != np.floor(values)))):
-            raise self.error(positions[wrong[0]], f"{values[wrong[0]]:g} is no {what} number from 0 to {limit - 1:,}")
-        return values.astype(np.int32 if limit <= 2**31 else np.int64)
-
-    def finish(self) -> None:
-        if self.at < len(self.values):
-            raise self.error(self.at, "there are more numbers than the header announces")
-
-
-def _is_finite(word: bytes) -> bool:
-    try:
-        return bool(np.isfinite(float(word)))
-    except ValueError:
-        return False
+def ragged_lines(heads: Array, head_layout: str, tails: Array, tail_layout: str, starts: Array) -> Iterable[str]:
+    """Each row of `heads`, followed by its rows of `tails`, which `starts` bounds. Many to a line, as above."""
+    layout = cache(lambda size: head_layout + tail_layout * size)
+    for first in range(0, len(heads), _ROWS_AT_ONCE):
+        rows, bounds = heads[first : first + _ROWS_AT_ONCE], starts[first : first + _ROWS_AT_ONCE + 1]
+        sizes = np.diff(bounds)
+        runs = np.column_stack([np.full(len(rows), heads.shape[1]), sizes * tails.shape[1]]).ravel()
+        is_head = np.repeat(np.tile([True, False], len(rows)), runs)
+        values = np.empty(len(is_head), object)
+        values[is_head], values[~is_head] = rows.ravel(), tails[bounds[0] : bounds[-1]].ravel()
+        yield "\n".join(map(layout, sizes.tolist())) % tuple(values.tolist())

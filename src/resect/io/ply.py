@@ -1,4 +1,4 @@
-"""Writing a coloured point cloud or mesh as binary PLY."""
+"""PLY: writing a coloured point cloud or mesh as binary, and reading the vertices of any."""
 
 import io
 from collections.abc import Sequence
@@ -11,7 +11,8 @@ from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
 
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
-_OLD_TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "float": "f4"}
+_TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "float": "f4"}
+_TYPES |= {"double": "f8"} | {np.dtype(code).name: code for code in (*_TYPES.values(), "f2", "f8", "i8", "u8")}
 
 
 def write_ply(
@@ -59,6 +60,20 @@ def _read_header(file: BinaryIO) -> list[list[str]]:
     return lines
 
 
+def _text_vertices(text: bytes, first: int, count: int, names: list[str]) -> Array:
+    from resect.io.words import Words  # writing needs no kernel
+
+    words = Words(text)
+    lines = np.flatnonzero(sizes := np.diff(words.starts))[first : first + count]
+    if len(lines) < count or sizes[lines].min() < len(names):
+        raise ValueError("it is cut short")
+    places = words.starts[lines, None] + [names.index(axis) for axis in "xyz"]
+    if np.isnan(points := words.values[places]).any():
+        for word in np.unique(words.odd_words(30)[np.isin(words.odd, places)]):
+            float(word.decode(errors="replace"))  # which refuses all but NaN and infinity
+    return points
+
+
 def _read_vertices(file: BinaryIO, header: list[list[str]], size: int) -> Array:
     form = next((words[1] for words in header if words[0] == "format"), "")
     if form not in _BYTE_ORDERS:
@@ -69,27 +84,26 @@ def _read_vertices(file: BinaryIO, header: list[list[str]], size: int) -> Array:
             break
         if words[0] == "element":
             elements[words[1]] = (int(words[2]), fields := [])
+            if not 0 <= elements[words[1]][0] <= size:
+                raise ValueError("it is cut short, or a count in its header is wrong")
         elif words[0] == "property" and elements:
             if words[1] == "list":
                 raise ValueError("it has lists before or among its vertices")
-            fields.append((words[2].lower(), _BYTE_ORDERS[form] + np.dtype(_OLD_TYPES.get(words[1], words[1])).str[1:]))
+            if words[1] not in _TYPES:
+                raise ValueError(f"a property has the unknown type {words[1][:30]}")
+            fields.append((words[2].lower(), _BYTE_ORDERS[form] + _TYPES[words[1]]))
     count, fields = elements.pop("vertex", (0, []))
     names = [name for name, _ in fields]
     if count <= 0 or not set("xyz") <= set(names):
         raise ValueError("it has no vertices with x, y and z")
-    if count > size:
-        raise ValueError("it is cut short")
     if form == "ascii":
-        with io.TextIOWrapper(file, "ascii") as text:
-            lines = [line for line in text if line.strip()][sum(rows for rows, _ in elements.values()) :][:count]
-        if len(lines) < count:
-            raise ValueError("it is cut short")
-        return np.loadtxt(lines, usecols=[names.index(axis) for axis in "xyz"], ndmin=2)
+        return _text_vertices(file.read(), sum(rows for rows, _ in elements.values()), count, names)
     file.seek(sum(rows * np.dtype(own).itemsize for rows, own in elements.values()), io.SEEK_CUR)
     if size - file.tell() < count * np.dtype(fields).itemsize:
         raise ValueError("it is cut short")
     vertices = np.fromfile(file, fields, count)
-    return np.stack([vertices[axis] for axis in "xyz"], axis=1, dtype=float)
+    with np.errstate(invalid="ignore"):  # of signalling NaN
+        return np.stack([vertices[axis] for axis in "xyz"], axis=1, dtype=float)
 
 
 def read_ply(path: Path) -> tuple[Array, list[str]]:

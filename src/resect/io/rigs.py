@@ -9,12 +9,10 @@ import numpy as np
 from resect.geometry.cameras import Cameras
 from resect.geometry.model_names import ModelName
 from resect.geometry.rotations import pose_matrices, rotation_from_quaternion
-from resect.io.colmap_cameras import MODEL_NAMES, from_colmap
+from resect.io.colmap_cameras import MODEL_IDS, from_colmap
 from resect.io.json_files import read_json
 from resect.runtime.arrays import Array, lengths
 from resect.runtime.errors import InputError
-
-_MODEL_IDS = {name: number for number, name in MODEL_NAMES.items()}
 
 
 @dataclass(frozen=True)
@@ -37,8 +35,8 @@ class RigCamera:
 
 
 def _camera(entry: dict[str, Any]) -> RigCamera:
-    if (name := entry["camera_model_name"]) not in _MODEL_IDS:
-        raise InputError(f"the camera model must be one of {', '.join(_MODEL_IDS)}")
+    if (name := entry["camera_model_name"]) not in MODEL_IDS:
+        raise InputError(f"the camera model must be one of {', '.join(MODEL_IDS)}")
     quaternion = np.array([1, 0, 0, 0] if entry.get("ref_sensor") else entry["cam_from_rig_rotation"], float)
     translation = np.array(entry.get("cam_from_rig_translation", [0, 0, 0]), float)
     if quaternion.shape != (4,) or not abs(lengths(quaternion) - 1) < 0.02:
@@ -46,7 +44,7 @@ def _camera(entry: dict[str, Any]) -> RigCamera:
     if translation.shape != (3,) or not np.isfinite(translation).all():
         raise InputError("the translation must be three numbers")
     pose = pose_matrices(rotation_from_quaternion.evaluate(quaternion[None])[0], translation)
-    lens = from_colmap(_MODEL_IDS[name], np.array(entry["camera_params"], float, ndmin=1))
+    lens = from_colmap(MODEL_IDS[name], np.array(entry["camera_params"], float, ndmin=1))
     return RigCamera(str(entry["image_prefix"]), *lens, pose)
 
 

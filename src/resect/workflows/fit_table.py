@@ -8,7 +8,7 @@ import numpy as np
 
 from resect import fit
 from resect.io.atomic import check_output
-from resect.io.tables import read_columns
+from resect.io.number_tables import read_columns
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
 

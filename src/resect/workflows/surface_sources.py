@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from resect.geometry.map_frames import Origin, ReferenceSystem
+from resect.io.number_tables import read_columns
+from resect.io.numbers import LARGEST, are_usable
 from resect.io.output_folder import REPORT
 from resect.io.ply import read_ply
-from resect.io.tables import read_columns
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
 
@@ -70,8 +71,8 @@ def _from_ply(path: Path, system: ReferenceSystem | None) -> Cloud:
 def _without_no_data(cloud: Cloud) -> Cloud:
     """Rasters saved as points keep their mark for empty cells. A real depth of −9999 has others near it."""
     z = cloud.points[:, 2]
-    empty = np.abs(z) > 1e30
-    if (lowest := z.min()) in _NO_DATA and len(rest := z[(z > lowest) & ~empty]) > 2:
+    empty = ~(np.abs(z) <= LARGEST)
+    if (lowest := z[~empty].min(initial=0)) in _NO_DATA and len(rest := z[(z > lowest) & ~empty]) > 2:
         # Further below the rest than they spread, or below any land while they are all on it.
         empty |= (z == lowest) & (rest.min() - lowest > np.ptp(rest) or rest.min() > -500)
     if empty.all():
@@ -133,8 +134,10 @@ def read_cloud(source: Path, crs: str | None, photos: Path | None = None) -> Clo
     if source.suffix.lower() == ".ply":
         cloud = _from_ply(source, system)
     else:
-        columns = read_columns(source, _COLUMNS, tuple(_COLUMNS))
+        columns = read_columns(source, _COLUMNS, tuple(_COLUMNS), gapped=["z"])
         cloud = Cloud(np.column_stack([columns[axis] for axis in _COLUMNS]), system)
+    if not are_usable(cloud.points[:, :2]):
+        raise InputError(f"{source} has an x or a y that is far too large")
     if system and system.is_geographic and np.any(np.abs(cloud.points[:, :2]) > (360, 90)):
         raise InputError(f"x and y in {source} are not longitude and latitude, as {system.name} needs")
     return _without_no_data(cloud)
