@@ -87,3 +87,26 @@ def test_a_faulty_or_empty_first_row_is_no_title(tmp_path):
 def test_units_after_a_space_do_not_shift_the_columns(tmp_path):
     columns = read_columns(saved(tmp_path, "x (m) y (m) sigma [m]\n1 2 0.1\n3 4 0.1\n"), NAMES, ["x", "y"])
     assert columns["y"].tolist() == [2, 4]
+
+
+@pytest.mark.parametrize("text", ["1990,2000,2020\n,1.5,2\n3,,4\n", "country,2021,2020,2019\na,,1.5,2\nb,3,,4\n"])
+def test_years_above_other_numbers_are_a_header(tmp_path, text):
+    np.testing.assert_array_equal(read_matrix(saved(tmp_path, text), True), [[np.nan, 1.5, 2], [3, np.nan, 4]])
+    with pytest.raises(InputError, match=r"line 1.*header of years or data"):
+        read_matrix(saved(tmp_path, "2019,2020,2021\n1950,2100,7\n"), True)
+
+
+@pytest.mark.parametrize(("separator", "mark"), [",.", ";,", "\t.", " ,"])
+def test_a_long_table_is_read_like_a_short_one(tmp_path, separator, mark):
+    matrix = np.random.default_rng(0).normal(size=(500, 3)).round(4)
+    matrix[:250], matrix[300, 1], matrix[301] = matrix[:250].round(), np.nan, np.nan
+    lines = [separator.join(f"{value:g}".replace(".", mark) for value in row) for row in matrix]
+    lines[400] = separator.join(f'"{cell}"' for cell in lines[400].replace("-", "−").split(separator))
+    lines[350] += f"\n\n# 1{separator}2{separator}3"
+    text = "\r\n".join([separator.join(["x", "y", "sigma"]), *lines])
+    np.testing.assert_array_equal(read_matrix(saved(tmp_path, text)), matrix)
+    with pytest.raises(InputError, match="line 302: the y"):
+        read_columns(saved(tmp_path, text), NAMES, ["x", "y"])
+    for fault, cause in (("1e31", "at most"), ("x", "plain decimal"), ('"1,5"' if mark == "." else "1.5", "mark")):
+        with pytest.raises(InputError, match=cause):
+            read_matrix(saved(tmp_path, f"{text}\n1{separator}2{separator}{fault}"))

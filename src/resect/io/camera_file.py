@@ -16,7 +16,7 @@ from resect.runtime.errors import InputError
 FORMAT, FORMAT_VERSION = "resect camera", 1
 MAX_BYTES = 10_000_000
 _CONVENTION = "x is right and y down; the centre of the top-left pixel is (0.5, 0.5), so OpenCV's cx, cy are 0.5 less"
-_MAX_REFIT_PX = 0.5
+_MAX_REFIT_PX, _LARGEST = 0.5, 1e12
 
 
 def _terms(model: ModelName) -> list[str]:
@@ -55,8 +55,12 @@ def write_camera(path: Path, cameras: Cameras, deviations: Array, rms_px: float)
 def _camera(model: ModelName, size: Any, pinhole: Any, distortion: Any) -> Cameras:
     """`pinhole` is fx, fy, cx and cy."""
     values, size = np.array([*pinhole, *distortion, *[0] * (4 - len(distortion))], float), np.array(size, float)
-    if not (np.isfinite(values).all() and min(values[:2]) > 0 and np.all((size >= 1) & (size < 1e6) & (size % 1 == 0))):
+    if not (
+        np.all(np.abs(values) < _LARGEST) and min(values[:2]) > 1 / _LARGEST and np.all((size >= 1) & (size < 1e6))
+    ):
         raise InputError("its size and focal lengths must be positive, and all its numbers finite")
+    if np.any(size % 1):
+        raise InputError("its size must be whole numbers")
     if np.any(np.abs(values[CX:K1] / size - 0.5) > 0.5):
         raise InputError("its principal point lies outside the image")
     values[ASPECT] = values[ASPECT] / values[FOCAL] - 1
@@ -90,6 +94,7 @@ def _from_colmap(text: str) -> Cameras:
     return _camera(model, size, (own[FOCAL], own[FOCAL] * (1 + own[ASPECT]), own[CX], own[CY]), own[K1:])
 
 
+@np.errstate(all="ignore")  # a wild lens leaves too few radii, or a misfit that is no number
 def _with_two_radial_terms(size: Any, pinhole: Array, terms: Array) -> Cameras:
     """OpenCV's k3 to k6 are folded into the focal length, k1 and k2, by a fit out to the corners."""
     given = _camera("opencv", size, pinhole, terms[:4])
@@ -101,7 +106,8 @@ def _with_two_radial_terms(size: Any, pinhole: Array, terms: Array) -> Cameras:
     seen = np.logical_and.accumulate((bent <= np.hypot(*size) / 2 / pinhole[0]) & (np.gradient(bent) > 0))
     powers = radii[seen, None] ** [1, 3, 5]
     zoom, *radial = fitted = np.linalg.lstsq(powers, bent[seen])[0]
-    if any(tilt) or np.std(powers @ fitted - bent[seen]) * pinhole[0] > _MAX_REFIT_PX * max(1, max(size) / 1600):
+    misfit = np.std(powers @ fitted - bent[seen]) * pinhole[0] if len(powers) > 10 else np.inf
+    if any(tilt) or not misfit <= _MAX_REFIT_PX * max(1, max(size) / 1600):
         raise InputError("its distortion needs more than k1, k2, p1 and p2; calibrate with those, or as a fisheye")
     return _camera("opencv", size, pinhole * [zoom, zoom, 1, 1], np.array([*radial, p1, p2]) / zoom)
 
@@ -142,5 +148,5 @@ def read_camera(path: Path) -> Cameras:
         raise InputError(f"{path} is not UTF-8 text; give a calibration as JSON, cameras.txt, YAML or XML") from None
     except KeyError as error:
         raise InputError(f"{path} gives no calibration: {error} is missing") from None
-    except (ValueError, TypeError, AttributeError, IndexError, RecursionError) as error:
-        raise InputError(f"{path} gives no calibration: {error}") from None
+    except (ValueError, TypeError, AttributeError, IndexError, OverflowError, RecursionError) as error:
+        raise InputError(f"{path} gives no calibration: {str(error)[:300]}") from None

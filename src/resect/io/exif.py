@@ -8,6 +8,8 @@ from typing import Any
 
 from PIL.ExifTags import GPS, IFD, Base
 
+from resect.io.numbers import FARTHEST_M
+
 _FULL_FRAME_DIAGONAL_MM = 43.27
 _MM_PER_RESOLUTION_UNIT = {2: 25.4, 3: 10.0, 4: 1.0, 5: 0.001}
 _PLAUSIBLE_FOCALS = (0.2, 30.0)  # in lengths of the image's long side
@@ -79,7 +81,7 @@ def _geotag(gps: dict[int, Any]) -> tuple[float, float, float]:
         or gps.get(GPS.GPSStatus) == "V"
     ):
         return math.nan, math.nan, math.nan  # the receiver had no fix
-    altitude = _number(gps.get(GPS.GPSAltitude))
+    altitude = own if abs(own := _number(gps.get(GPS.GPSAltitude))) <= FARTHEST_M else math.nan
     return longitude, latitude, -abs(altitude) if gps.get(GPS.GPSAltitudeRef) in (1, b"\x01") else altitude
 
 

@@ -15,7 +15,7 @@ from resect.runtime.errors import InputError
 
 def natural_order(name: str) -> list[str | float]:
     """2.jpg comes before 10.jpg."""
-    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", name))]
+    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d{1,100})", name))]
 
 
 @dataclass(frozen=True)

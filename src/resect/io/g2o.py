@@ -1,5 +1,6 @@
 """g2o pose graphs in the plane or in space."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ import numpy as np
 
 from resect.geometry.manifolds import Pose2
 from resect.geometry.rotations import Pose3, pose_matrices, quaternion_from_rotation, rotation_from_quaternion
+from resect.io.numbers import LARGEST
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
 from resect.sfm.plain_adjustment import PoseGraph
@@ -50,14 +52,18 @@ def read_g2o(path: Path, text: bytes) -> tuple[PoseGraph, G2oText]:
                 )
             values = list(map(float, words[2 + tag.startswith("EDGE") :]))
             dimensions.add(planar := tag.endswith("2"))
-            if len(dimensions) > 1 or not abs(sum(values)) < np.inf or not (planar or any(values[3:7])):
+            if (
+                len(dimensions) > 1
+                or not math.hypot(*values) <= LARGEST
+                or not (planar or math.hypot(*values[3:7]) > 1e-6)
+            ):
                 raise ValueError("it mixes 2D and 3D" if len(dimensions) > 1 else "it holds no valid pose")
             if tag.startswith("EDGE"):
                 edges.append((number, int(words[1]), int(words[2]), values))
             elif vertices.setdefault(int(words[1]), (number, values))[0] != number:
                 raise ValueError(f"vertex {words[1]} is defined twice")
         except ValueError as error:
-            raise InputError(f"{path}, line {number + 1}: {error}") from None
+            raise InputError(f"{path}, line {number + 1}: {str(error)[:200]}") from None
     for number, *ids in (*fixed, *(edge[:3] for edge in edges)):
         if missing := [vertex for vertex in ids if vertex not in vertices]:
             raise InputError(f"{path}, line {number + 1}: vertex {missing[0]} is not defined")

@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
+from resect.io.numbers import FARTHEST_M
 from resect.io.xml_files import read_xml
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
@@ -31,7 +32,9 @@ def _row(point: Element) -> tuple[float, ...]:
     if not (abs(longitude) <= 180 and abs(latitude) <= 90):
         raise ValueError(f"latitude {latitude:g}, longitude {longitude:g} is not on Earth")
     elevation, time = (point.findtext(tag, "").strip() for tag in ("ele", "time"))
-    return longitude, latitude, float(elevation or "nan"), _seconds(time) if time else math.nan
+    if abs(height := float(elevation or "nan")) > FARTHEST_M:
+        raise ValueError(f"the elevation {height:g} is not on Earth")
+    return longitude, latitude, height, _seconds(time) if time else math.nan
 
 
 def read_gpx(path: Path) -> Track:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from resect.io.atomic import check_output, replacing
+from resect.io.atomic import check_output, replacing_together
 from resect.io.pictures import write_picture
 from resect.io.ply import write_ply
 from resect.runtime.arrays import Array
@@ -39,11 +39,11 @@ def write_mesh(
     """
     check_output(path, suffixes=MESH_SUFFIXES)
     if not len(triangles):
-        raise InputError(f"there is no triangle to write to {path}")
+        raise InputError(f"there is no triangle to write to {path.name}")
     if (texture is None) != (uv is None):
         raise InputError("a texture and its uv coordinates go together")
     suffix = path.suffix.lower()
-    with replacing(path) as new:
+    with replacing_together(*([path] if texture is None else mesh_files(path))) as (new, *companions):
         if suffix == ".ply":
             if texture is not None and uv is not None:
                 size = np.array(texture.shape[1::-1])
@@ -53,7 +53,7 @@ def write_mesh(
             write_ply(np.asarray(vertices, float), grey if colors is None else colors, new, triangles=triangles)
         elif suffix == ".obj":
             _write_obj(
-                vertices, triangles, new, uv, colors, None if texture is None else _write_material(texture, path)
+                vertices, triangles, new, uv, colors, None if texture is None else _write_material(texture, *companions)
             )
         else:
             document, data = _gltf(vertices, triangles, texture, uv, colors, z_up)
@@ -66,11 +66,9 @@ def mesh_files(path: Path) -> list[Path]:
     return [path, *(path.with_name(name + ending) for ending in (".mtl", ".jpg") if path.suffix.lower() == ".obj")]
 
 
-def _write_material(texture: Array, mesh: Path) -> str:
-    _, material, picture = mesh_files(mesh)
+def _write_material(texture: Array, material: Path, picture: Path) -> str:
     write_picture(texture, picture)
-    with replacing(material) as new:
-        new.write_text(f"newmtl photo\nKd 1 1 1\nKs 0 0 0\nmap_Kd {picture.name}\n", "utf-8")
+    material.write_text(f"newmtl photo\nKd 1 1 1\nKs 0 0 0\nmap_Kd {picture.name}\n", "utf-8", "surrogateescape")
     return material.name
 
 
@@ -82,7 +80,7 @@ def _write_obj(
             piece = rows[start : start + _LINES_AT_ONCE]
             file.write(line * len(piece) % tuple(piece.ravel().tolist()))
 
-    with path.open("w", encoding="utf-8", newline="\n") as file:
+    with path.open("w", encoding="utf-8", errors="surrogateescape", newline="\n") as file:
         if material:
             file.write(f"mtllib {material}\nusemtl photo\n")
         if colors is None:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from resect.io.numbers import LARGEST
 from resect.io.tables import MISSING, Row, find_header, find_separator, first_lines, head_words, split_rows, table_text
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
@@ -27,8 +28,8 @@ def _is_comment(cell: str) -> bool:
 class _NumericTable:
     """The first lines give the layout. They are read cell by cell, as is any later line that is not plain."""
 
-    def __init__(self, path: Path, least_columns: int) -> None:
-        self.path, self._text = path, table_text(path)
+    def __init__(self, path: Path, least_columns: int, largest: float = LARGEST) -> None:
+        self.path, self._text, self._largest = path, table_text(path), largest
         self._lines = first_lines(self._text)
         self.separator = find_separator(path, self._lines, least_columns)
         self.first_rows = self._rows(self._lines, 1)
@@ -73,9 +74,9 @@ class _NumericTable:
         sizes = np.diff(words.starts) * (np.arange(len(words.starts) - 1) >= len(self._lines))
         lines = np.flatnonzero((sizes == width) & ~words.comments() & (places.max() < width))
         values = words.values[words.starts[lines, None] + places]
-        if not np.isfinite(values).all():
+        if not (fitting := np.abs(values) <= self._largest).all():
             empty = np.isinf(values)
-            plain = ~((np.isnan(values) | (empty & ~gaps)).any(axis=1) | empty.all(axis=1))
+            plain = (fitting | (empty & gaps)).all(axis=1) & ~empty.all(axis=1)
             lines, values = lines[plain], np.where(empty, np.nan, values)[plain]
         sizes[lines] = 0
         others = np.flatnonzero(sizes).tolist()
@@ -99,19 +100,26 @@ class _NumericTable:
         rows = [row for row in rows + others if any(row.cells) or (is_matrix and row.line < last)]
         if is_matrix and (uneven := [row for row in rows if len(row.cells) != len(model.cells) and any(row.cells)]):
             raise uneven[0].error(f"it has {len(uneven[0].cells)} cells, but line {model.line} has {len(model.cells)}")
-        read = [[row.number(k, name, required=k not in gaps) for k, name in columns.items()] for row in rows]
+        read = [
+            [row.number(k, name, required=k not in gaps, largest=self._largest) for k, name in columns.items()]
+            for row in rows
+        ]
         return np.insert(values, np.searchsorted(lines, [row.line for row in rows]), read, axis=0)
 
 
 def read_columns(
-    path: Path, names: Mapping[str, Sequence[str]], required: Sequence[str], gapped: Sequence[str] = ()
+    path: Path,
+    names: Mapping[str, Sequence[str]],
+    required: Sequence[str],
+    gapped: Sequence[str] = (),
+    largest: float = LARGEST,
 ) -> dict[str, Array]:
     """A float array for each of the columns in `names` that the table has; see `find_header`.
 
     If no header names them, the `required` ones are the first columns of numbers, in that order. Cells may be
     missing, as NaN, only in columns that are `gapped` or not required.
     """
-    table, wanted = _NumericTable(path, len(required)), ", ".join(required)
+    table, wanted = _NumericTable(path, len(required), largest), ", ".join(required)
     titled = table.titles()
     patterns = Counter(tuple(k for k in range(len(row.cells)) if row.is_number(k)) for row in table.sample)
     numeric = next((pattern for pattern, _ in patterns.most_common() if len(pattern) >= len(required)), ())

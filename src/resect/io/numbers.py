@@ -13,6 +13,8 @@ from resect.runtime.errors import InputError
 
 LARGEST = 1e30
 """No coordinate, time or parameter in a file is larger, and products of a few such numbers do not overflow."""
+FARTHEST_M = 1e7
+"""Of heights and accuracies."""
 _MOST_EXPANSION = 1000  # problems expand about fourfold; a file of repeated bytes, a millionfold
 _ROWS_AT_ONCE = 10_000
 

@@ -12,6 +12,7 @@ from resect.geometry.map_frames import Origin, ReferenceSystem
 from resect.io.atomic import replacing
 from resect.io.gpx import read_gpx
 from resect.io.json_files import read_json
+from resect.io.numbers import LARGEST, are_usable
 from resect.io.xml_files import read_xml
 from resect.runtime.arrays import Array, lengths
 from resect.runtime.errors import InputError
@@ -42,8 +43,8 @@ def _joined(lines: list[Array], path: Path, remedy: str) -> Array:
     if not (lines := [line for line in lines if len(line) > 1]):
         raise InputError(f"{path} holds no line")
     points, joints = np.concatenate(lines), np.cumsum([len(line) for line in lines])[:-1]
-    if not np.isfinite(points).all():
-        raise InputError(f"{path} has coordinates that are not numbers")
+    if not are_usable(points):
+        raise InputError(f"{path} has coordinates that are not numbers, or far too large")
     if np.any(lengths(points[joints] - points[joints - 1]) > _LARGEST_GAP * np.ptp(points, axis=0).max()):
         raise InputError(f"{path} holds {len(lines)} lines that do not follow on from each other; {remedy}")
     return points
@@ -65,7 +66,7 @@ def _read_geojson(path: Path) -> DrawnPath:
     try:
         lines = [np.array([(place[0], place[1]) for place in line], float) for line in _geojson_lines(content)]
         system = str(content["crs"]["properties"]["name"]) if content.get("crs") else None
-    except (KeyError, IndexError, TypeError, ValueError):
+    except (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError, RecursionError):
         raise InputError(f"{path} is JSON, but not GeoJSON") from None
     points = _joined(lines, path, "keep only the walk")
     if system:
@@ -92,8 +93,10 @@ def _read_svg(path: Path) -> DrawnPath:
                 ]
                 lines.append(np.array([(place.x, place.y) for place in places], float))
         size = float(page.width), float(page.height)
-    except (ValueError, TypeError, AttributeError, IndexError, RecursionError):
+    except (ValueError, TypeError, AttributeError, LookupError, ArithmeticError, RecursionError):
         raise InputError(f"{path} has a shape or a size that cannot be read") from None
+    if not all(0 < side < LARGEST for side in size):
+        raise InputError(f"the page of {path} must have a positive width and height")
     return DrawnPath.on_page(_joined(lines, path, 'give the walk the id "route"'), size)
 
 

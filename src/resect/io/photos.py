@@ -144,7 +144,7 @@ def _decoded(image: Image.Image, path: Path, least_pixels: float) -> Photo:
         raise InputError(_TOO_LARGE)
     try:
         metadata = read_metadata(image)
-    except (SyntaxError, ValueError, TypeError, struct.error):  # damaged EXIF spoils no pixels
+    except (SyntaxError, ValueError, TypeError, LookupError, struct.error):  # damaged EXIF spoils no pixels
         metadata = NO_METADATA
     # These two formats are turned upright as they load.
     turned = image.getexif().get(Base.Orientation, 1) if is_tiff else image.info.get("original_orientation")

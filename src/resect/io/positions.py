@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from resect.geometry.map_frames import Origin, ReferenceSystem
+from resect.io.numbers import FARTHEST_M, LARGEST
 from resect.io.tables import Row, find_header, read_rows
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
@@ -138,8 +139,8 @@ def read_geotags(path: Path, names: Sequence[str]) -> Geotags:
     for row in rows:
         if (photo := photos.find(row, columns["name"])) is not None:
             values = [
-                row.number(columns.get(key), key, required=False)
-                for key in ("longitude", "latitude", "altitude", "horizontal", "vertical")
+                row.number(columns.get(key), key, required=False, largest=LARGEST if k < 2 else FARTHEST_M)
+                for k, key in enumerate(("longitude", "latitude", "altitude", "horizontal", "vertical"))
             ]
             if not np.array_equal(found.setdefault(photo, (row, values))[1], values, equal_nan=True):
                 raise row.error(f"{names[photo]} already has another position, on line {found[photo][0].line}")
@@ -162,7 +163,7 @@ def read_control(path: Path, names: Sequence[str]) -> ControlFile:
     unnamed: dict[str, str] = {}
     marks = set()
     for row in rows:
-        place = [row.number(0, "x"), row.number(1, "y"), row.number(2, "height", required=False)]
+        place = [row.number(0, "x"), row.number(1, "y"), row.number(2, "height", required=False, largest=FARTHEST_M)]
         pixel = row.number(3, "pixel column") + 0.5, row.number(4, "pixel row") + 0.5  # there, pixel centres are whole
         if not row.cell(5):
             raise row.error("a row needs x, y, z, the pixel's column and row, and the photo")

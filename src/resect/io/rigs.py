@@ -11,6 +11,7 @@ from resect.geometry.model_names import ModelName
 from resect.geometry.rotations import pose_matrices, rotation_from_quaternion
 from resect.io.colmap_cameras import MODEL_IDS, from_colmap
 from resect.io.json_files import read_json
+from resect.io.numbers import are_usable
 from resect.runtime.arrays import Array, lengths
 from resect.runtime.errors import InputError
 
@@ -39,9 +40,9 @@ def _camera(entry: dict[str, Any]) -> RigCamera:
         raise InputError(f"the camera model must be one of {', '.join(MODEL_IDS)}")
     quaternion = np.array([1, 0, 0, 0] if entry.get("ref_sensor") else entry["cam_from_rig_rotation"], float)
     translation = np.array(entry.get("cam_from_rig_translation", [0, 0, 0]), float)
-    if quaternion.shape != (4,) or not abs(lengths(quaternion) - 1) < 0.02:
+    if quaternion.shape != (4,) or not abs(lengths(quaternion.clip(-2, 2)) - 1) < 0.02:
         raise InputError("the rotation must be a unit quaternion [w, x, y, z]")
-    if translation.shape != (3,) or not np.isfinite(translation).all():
+    if translation.shape != (3,) or not are_usable(translation):
         raise InputError("the translation must be three numbers")
     pose = pose_matrices(rotation_from_quaternion.evaluate(quaternion[None])[0], translation)
     lens = from_colmap(MODEL_IDS[name], np.array(entry["camera_params"], float, ndmin=1))
@@ -59,6 +60,6 @@ def read_rig(path: Path) -> list[RigCamera]:
             cameras.append(_camera(entry))
         except KeyError as error:
             raise InputError(f"{path}, camera {number}: {error} is missing") from None
-        except (TypeError, ValueError) as error:
-            raise InputError(f"{path}, camera {number}: {error}") from None
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InputError(f"{path}, camera {number}: {str(error)[:400]}") from None
     return cameras

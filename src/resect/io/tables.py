@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from resect.io.numbers import unix_lines
+from resect.io.numbers import LARGEST, unix_lines
 from resect.runtime.errors import InputError
 
 _MAX_BYTES = 200_000_000
@@ -32,18 +32,16 @@ class Row:
     def is_number(self, column: int) -> bool:
         return _NUMBER.fullmatch(self.cell(column).replace("−", "-")) is not None
 
-    def number(self, column: int | None, meaning: str, *, required: bool = True) -> float:
+    def number(self, column: int | None, meaning: str, *, required: bool = True, largest: float = LARGEST) -> float:
         """NaN for an empty cell that is not required."""
         cell = self.cell(column)
-        if not required and cell.lower() in MISSING:
-            return math.nan
-        if (
-            column is not None
-            and self.is_number(column)
-            and math.isfinite(number := float(cell.replace(",", ".").replace("−", "-")))
-        ):
-            return number
-        raise self.error(f"the {meaning} must be a plain decimal number, not {cell[:40]!r}")
+        if not _NUMBER.fullmatch(plain := cell.replace("−", "-")):
+            if not required and cell.lower() in MISSING:
+                return math.nan
+            raise self.error(f"the {meaning} must be a plain decimal number, not {cell[:40]!r}")
+        if not abs(number := float(plain.replace(",", "."))) <= largest:
+            raise self.error(f"the {meaning} is {cell[:40]}, and may be at most {largest:g} in size")
+        return number
 
 
 def _split(line: str, separator: str) -> tuple[str, ...]:

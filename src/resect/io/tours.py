@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from resect.io.atomic import replacing
+from resect.io.numbers import LARGEST
 from resect.io.pictures import PICTURE_SUFFIXES
 from resect.io.video import WRITTEN_SUFFIXES
 from resect.io.xml_files import read_xml
@@ -48,7 +49,7 @@ def write_tour(tour: Tour, path: Path) -> None:
 
 def _number(element: Element, name: str, default: str = "", least: float = -math.inf, most: float = math.inf) -> float:
     try:
-        if math.isfinite(value := float(element.get(name, default))) and least <= value <= most:
+        if abs(value := float(element.get(name, default))) <= LARGEST and least <= value <= most:
             return value
     except ValueError:
         pass

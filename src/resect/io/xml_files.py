@@ -13,7 +13,7 @@ def read_xml(path: Path, root_tag: str) -> ElementTree.Element:
         if path.stat().st_size > _MAX_BYTES:
             raise InputError(f"{path} is larger than the {_MAX_BYTES // 10**6} MB that an XML file may be")
         root = ElementTree.fromstring(path.read_bytes().lstrip(b" \t\r\n"))
-    except (ElementTree.ParseError, LookupError) as error:
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise InputError(f"{path} is not well-formed XML: {error}") from None
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}") from None

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from resect.io.atomic import check_output
+from resect.io.atomic import check_output, replacing_together
 from resect.io.flo import write_flo
 from resect.io.pictures import PICTURE_SUFFIXES, read_picture, write_picture
 from resect.report.flow_colors import flow_colors
@@ -34,8 +34,9 @@ def flow(
         found = optical_flow(before, after, smoothing)
     speeds = lengths(found.vectors)
     full_speed = max(float(np.percentile(speeds[::2, ::2], 99)), 0.1)  # a few wild vectors must not pale the rest
-    write_flo(found.vectors, out)
-    write_picture(flow_colors(found.vectors, full_speed), picture)
+    with replacing_together(out, picture) as (new_flow, new_picture):
+        write_flo(found.vectors, new_flow)
+        write_picture(flow_colors(found.vectors, full_speed), new_picture)
     return {
         "size": list(speeds.shape[::-1]),
         "nodes": len(found.tree.free),

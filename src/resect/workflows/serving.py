@@ -5,6 +5,7 @@ The page lives at a secret path, and calls its handlers by relative name: `fetch
 
 import contextlib
 import json
+import os
 import secrets
 import socketserver
 import threading
@@ -26,7 +27,7 @@ _HEADERS = {"Cache-Control": "no-store", "Referrer-Policy": "no-referrer", "X-Co
 
 class PageServer(socketserver.ThreadingTCPServer):
     daemon_threads = True  # browsers open spare connections and leave them idle
-    allow_reuse_address = True
+    allow_reuse_address = os.name == "posix"  # on Windows it would let two servers share a port
 
     def __init__(self, page: str | Callable[[], str], handlers: Mapping[str, Handler], port: int) -> None:
         super().__init__(("127.0.0.1", port), _Request)

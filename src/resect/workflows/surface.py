@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from resect.io.atomic import check_output, replacing
+from resect.io.atomic import check_output, replacing_together
 from resect.io.geotiff import GEOTIFF_SUFFIXES, require_rasterio, write_geotiff
 from resect.io.meshes import MESH_SUFFIXES, write_mesh
 from resect.runtime import progress
@@ -45,7 +45,7 @@ def _check_strays(points: Array, grid: Grid) -> None:
 def _write(grid: Grid, heights: Array, known: Array, cloud: Cloud, out: Path) -> None:
     suffix, gapped = out.suffix.lower(), np.where(known, heights, np.nan)
     if suffix == ".npy":
-        with replacing(out) as new, new.open("wb") as file:
+        with out.open("wb") as file:
             np.save(file, gapped)
     elif suffix in GEOTIFF_SUFFIXES:
         write_geotiff(gapped, grid, cloud.system, out, **cloud.tags)
@@ -99,9 +99,12 @@ def grid_surface(
             max_distance = max(relief.usual_gap(used), 1.5 * max(grid.spacing))
         if max_distance is not None:
             known = relief.within(grid, used, max_distance)
-        if ortho:
-            write_geotiff(orthophoto(cloud, views, grid, found.heights, known, pixels), pixels, cloud.system, ortho)
-        _write(grid, found.heights, known, cloud, out)
+        with replacing_together(*filter(None, (out, ortho))) as news:
+            _write(grid, found.heights, known, cloud, news[0])
+            if ortho:
+                write_geotiff(
+                    orthophoto(cloud, views, grid, found.heights, known, pixels), pixels, cloud.system, news[1]
+                )
     return {
         "points": len(used),
         "outliers": int(found.outliers.sum()),

@@ -134,7 +134,9 @@ def read_cloud(source: Path, crs: str | None, photos: Path | None = None) -> Clo
     if source.suffix.lower() == ".ply":
         cloud = _from_ply(source, system)
     else:
-        columns = read_columns(source, _COLUMNS, tuple(_COLUMNS), gapped=["z"])
+        columns = read_columns(
+            source, _COLUMNS, tuple(_COLUMNS), gapped=["z"], largest=np.finfo(float).max
+        )  # as marks of no data are
         cloud = Cloud(np.column_stack([columns[axis] for axis in _COLUMNS]), system)
     if not are_usable(cloud.points[:, :2]):
         raise InputError(f"{source} has an x or a y that is far too large")
