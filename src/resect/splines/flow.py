@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.sparse import csr_array
 
 from resect.linear.conjugate_gradients import conjugate_gradients
 from resect.runtime.arrays import Array
@@ -16,8 +15,9 @@ from resect.runtime.errors import InputError
 from resect.runtime.memory import require_memory
 from resect.splines.brightness import enlarged, normal_equations, padded
 from resect.splines.patches import propagate, search
-from resect.splines.quadtree import Quadtree, weighted_rows
+from resect.splines.quadtree import Quadtree
 from resect.splines.rasters import gather, rasterize, tree_following
+from resect.splines.variation import Variation
 
 MAX_PIXELS = 50_000_000
 _BYTES_PER_PIXEL = 160
@@ -26,8 +26,6 @@ _DEPTH = 3  # cells from 2 to 16 pixels
 _DETAIL = 0.15  # pixels of flow that a split must change
 _WARPS, _LAST_WARPS = 3, 2
 _SEARCHED_PIXELS, _SEARCH_RADIUS = 12_000, 7
-_EDGE_CONTRAST = 10.0  # grey levels a block, at which the flow may break e times as easily
-_FLAT = 0.03  # pixels a block; total variation is quadratic below this slope
 _OVERSTEP = 1.5  # reweighting and lumping both overstate the curvature, so any factor under 2 descends
 _LOCAL_DAMPING = 5.0
 _CONTRAST = 50.0  # the standard deviation, in grey levels, that the pictures are scaled to
@@ -62,43 +60,16 @@ def _pyramid(level: Array) -> list[Array]:
         level = _halved(levels[0])
 
 
-class _Variation:
-    """The total variation of a flow on a tree, which costs less where the picture has an edge."""
-
-    def __init__(self, tree: Quadtree, picture: Array, smoothing: float) -> None:
-        self._sizes = tree.sizes[:, None].astype(float)
-        self._differences = weighted_rows(tree.sides.reshape(-1, 2), [1, -1], len(tree.nodes)) @ tree.basis
-        self._transposed = self._differences.T.tocsr()
-        guide = cv2.GaussianBlur(_halved(picture), (3, 3), 0.6)
-        x, y = np.minimum(tree.nodes, np.array(guide.shape[::-1]) - 1).T
-        grey = guide[y, x][tree.corners]
-        contrast = np.abs(grey - np.roll(grey, -1, axis=1)) / self._sizes
-        self._stiffness = smoothing * (0.1 + np.exp(contrast / -_EDGE_CONTRAST))
-
-    def matrix(self, spline: Array) -> csr_array:
-        """The membrane that touches it at this flow (2, free)."""
-        squares = (self._differences @ spline[0]) ** 2 + (self._differences @ spline[1]) ** 2
-        squares = squares.reshape(-1, 4) @ np.full((4, 1), 0.5)  # the gradient's, from a leaf's four sides
-        weights = (self._stiffness / np.sqrt(squares / self._sizes**2 + _FLAT**2)).ravel()
-        weighted = self._transposed.copy()
-        weighted.data *= weights[weighted.indices]
-        return weighted @ self._differences
-
-
-def _step(tree: Quadtree, terms: Array, membrane: csr_array, spline: Array) -> Array:
+def _step(tree: Quadtree, terms: Array, membrane: Variation, spline: Array) -> Array:
     """The data's matrix is lumped onto the nodes. The right side is exact, so that changes no optimum."""
     uu, uv, vv, *pull = (gather(tree, term) for term in terms)
     own = np.array([uu, vv]) + 1e-3  # a blank picture leaves the flow as it is
-    diagonal = own + membrane.diagonal()
+    diagonal = own + membrane.touch(spline)
     determinant = diagonal[0] * diagonal[1] - uv * uv
     inverse, mixed = diagonal[::-1] / determinant, uv / determinant
-
-    def smoothness(x: Array) -> Array:
-        return np.array([membrane @ x[0], membrane @ x[1]])
-
     return conjugate_gradients(
-        lambda x: smoothness(x) + own * x + uv * x[::-1],
-        np.array(pull) - smoothness(spline),
+        lambda x: membrane.added_to(own * x + uv * x[::-1], x),
+        membrane.added_to(np.array(pull), -spline),
         lambda residual: inverse * residual - mixed * residual[::-1],
         tolerance=0.05,
         max_iterations=30,
@@ -121,13 +92,13 @@ def _refined(picture: Array, other: Array, flow: Array, smoothing: float, warps:
     flow = np.array([cv2.medianBlur(part, 5) for part in flow])
     flow += _local_steps(normal_equations(first, second, flow))  # so that a high residual splits cells too
     tree, spline = tree_following(flow, _DEPTH, _DETAIL)
-    variation = _Variation(tree, picture, smoothing)
+    variation = Variation(tree, cv2.GaussianBlur(_halved(picture), (3, 3), 0.6), smoothing)
 
     def raster() -> Array:
         return np.array([rasterize(tree, part, flow.shape[1:], np.float32) for part in spline])
 
     for _ in range(warps):
-        spline += _OVERSTEP * _step(tree, normal_equations(first, second, raster()), variation.matrix(spline), spline)
+        spline += _OVERSTEP * _step(tree, normal_equations(first, second, raster()), variation, spline)
     return raster(), tree
 
 

@@ -175,12 +175,19 @@ class Quadtree:
         return np.flatnonzero(~hangs[:-1])
 
     @cached_property
-    def basis(self) -> csr_array:
-        """(nodes, free) from a spline to its value at every node. The ends of a side with a hanging node are free."""
+    def parents(self) -> Array:
+        """(nodes, 2) the two unknowns whose mean each node is. The ends of a side with a hanging node are free."""
         parents = np.empty((len(self.nodes), 2), np.int32)
         parents[self.free] = np.arange(len(self.free))[:, None]
-        hangs = np.nonzero(self.hanging >= 0)
-        parents[self.hanging[hangs]] = parents[self.sides[hangs], 0]
+        leaf, side = np.nonzero(self.hanging >= 0)
+        for end in range(2):
+            parents[self.hanging[leaf, side], end] = parents[self.corners[leaf, (side + end) % 4], 0]
+        return parents
+
+    @cached_property
+    def basis(self) -> csr_array:
+        """(nodes, free) from a spline to its value at every node."""
+        parents = self.parents
         used = np.column_stack([np.ones(len(parents), bool), parents[:, 0] != parents[:, 1]])
         counts = 1 + used[:, 1]
         starts = starts_from_sizes(counts).astype(np.int32)

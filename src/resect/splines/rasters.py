@@ -3,13 +3,19 @@
 import numpy as np
 
 from resect.runtime.arrays import Array
+from resect.runtime.errors import InputError
 from resect.runtime.kernel import kernel
 from resect.splines.quadtree import Quadtree, halved
 
 
 @kernel
-def _transfer(leaves: Array, corners: Array, extent: Array, nodal: Array, raster: Array, transposed: bool) -> None:
-    """Interpolates one channel from the nodes, or adds the transpose of that to them."""
+def _transfer(
+    leaves: Array, corners: Array, parents: Array, extent: Array, spline: Array, nodal: Array, raster: Array,
+    transposed: bool,
+) -> None:  # fmt: skip
+    """Interpolates one channel from a spline, or adds the transpose of that to it. `nodal` is scratch."""
+    for node in range(len(nodal)):
+        nodal[node] = 0.0 if transposed else (spline[parents[node, 0]] + spline[parents[node, 1]]) / 2
     for leaf in range(len(leaves)):
         left, top, size = leaves[leaf, 0], leaves[leaf, 1], leaves[leaf, 2]
         width = min(size + (left + size == extent[0]), raster.shape[1] - left)  # the last leaves own their far sides
@@ -33,20 +39,27 @@ def _transfer(leaves: Array, corners: Array, extent: Array, nodal: Array, raster
                 slope = (nodal[b] + (nodal[c] - nodal[b]) * down - first) * step
                 for column in range(width):
                     raster[np.uint32(top + row), np.uint32(left + column)] = first + slope * column
+    for node in range(len(nodal) if transposed else 0):
+        spline[parents[node, 0]] += nodal[node] / 2
+        spline[parents[node, 1]] += nodal[node] / 2
+
+
+def _transferred(tree: Quadtree, spline: Array, raster: Array, transposed: bool) -> Array:
+    indices = tree.corners.view(np.uint32), tree.parents.view(np.uint32)
+    _transfer(tree.leaves, *indices, tree.extent, spline, np.empty(len(tree.nodes)), raster, transposed)
+    return spline if transposed else raster
 
 
 def rasterize(tree: Quadtree, spline: Array, shape: tuple[int, ...], dtype: type = np.float64) -> Array:
     """A spline (free,) at each element of a raster of `shape`; NaN beyond the tree."""
-    raster: Array = np.full(shape, np.nan, dtype)
-    _transfer(tree.leaves, tree.corners.view(np.uint32), tree.extent, tree.basis @ spline, raster, False)
-    return raster
+    if np.shape(spline) != tree.free.shape or len(shape) != 2:
+        raise InputError(f"give a spline of {len(tree.free)} values, and the shape (height, width)")
+    return _transferred(tree, np.array(spline, float), np.full(shape, np.nan, dtype), False)
 
 
 def gather(tree: Quadtree, raster: Array) -> Array:
     """(free,) the transpose of `rasterize`: the raster's sum under each basis function."""
-    nodal = np.zeros(len(tree.nodes))
-    _transfer(tree.leaves, tree.corners.view(np.uint32), tree.extent, nodal, raster, True)
-    return nodal @ tree.basis
+    return _transferred(tree, np.zeros(len(tree.free)), raster, True)
 
 
 def tree_following(rasters: Array, depth: int, tolerance: float) -> tuple[Quadtree, Array]:
@@ -69,4 +82,4 @@ def tree_following(rasters: Array, depth: int, tolerance: float) -> tuple[Quadtr
         level = coarse
     tree = tree.with_splits(splits)
     x, y = tree.nodes[tree.free].T
-    return tree, rasters[:, y, x].astype(float)
+    return tree, np.ascontiguousarray(rasters[:, y, x], float)
