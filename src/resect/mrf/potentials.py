@@ -26,15 +26,27 @@ def _checked(name: str, values: Any, shape: tuple[int, ...], least: float = -np.
 def _send_table(data: Any, edge: int, backward: bool, given: Array, out: Array, scratch: Array) -> None:
     costs = data[0][edge]
     for b in range(len(out)):
-        least = math.inf
-        for a in range(len(given)):
-            least = min(least, given[a] + (costs[b, a] if backward else costs[a, b]))
-        out[b] = least
+        out[b] = np.inf
+    for a in range(len(given)):
+        own, line = given[a], costs[a]
+        if own >= FAR:
+            continue
+        if backward:
+            for b in range(len(out)):
+                out[b] = min(out[b], own + costs[b, a])
+        else:
+            for b in range(len(out)):
+                cost = own + line[b]
+                out[b] = cost if cost < out[b] else out[b]
 
 
 def table(costs: Array) -> Potential:
     """Any costs (edges, labels, labels). A message takes time by the square of the label count."""
-    costs = _checked("costs", costs, (len(costs), np.shape(costs)[-1], np.shape(costs)[-1]))
+    costs = np.ascontiguousarray(costs, np.float32)
+    if costs.ndim != 3 or costs.shape[1] != costs.shape[2]:
+        raise InputError(f"costs must have shape (edges, labels, labels), not {costs.shape}")
+    if not np.isfinite(costs).all():
+        raise InputError("costs must be finite")
     return Potential(_send_table, (costs,), len(costs), costs.shape[1], 0)
 
 
