@@ -37,16 +37,31 @@ class Calibration:
         return np.sqrt(np.diag(self.covariance))
 
 
-def find_corners(gray: Array, board: tuple[int, int] | None) -> Array | None:
-    """(rows, columns, 2) inner corners, the top-left pixel's centre being (0.5, 0.5). By default, of any board."""
+def _rough_corners(gray: Array, board: tuple[int, int] | None, likely: tuple[int, int] | None) -> Array | None:
+    """The search by squares is ten times as quick as that by crossings, but needs the size and a clean, whole board."""
+    if size := board or likely:
+        found, corners = cv2.findChessboardCorners(
+            gray, size, None, cv2.CALIB_CB_ADAPTIVE_THRESH | cv2.CALIB_CB_FAST_CHECK
+        )
+        if found:
+            return corners.reshape(*size[::-1], 2)
+    found, corners, grid = cv2.findChessboardCornersSBWithMeta(
+        gray, board or (3, 3), 0 if board else cv2.CALIB_CB_LARGER
+    )
+    is_board = found and (board or grid.size >= 20)  # any texture has a few crossings in a grid
+    return corners.reshape(*grid.shape, 2) if is_board else None
+
+
+def find_corners(gray: Array, board: tuple[int, int] | None, likely: tuple[int, int] | None = None) -> Array | None:
+    """(rows, columns, 2) inner corners, the top-left pixel's centre being (0.5, 0.5).
+
+    Without a `board`, of any size, of which the `likely` one is tried first.
+    """
     for side in (_SEARCH_SIDE, 2 * _SEARCH_SIDE):
         zoom = min(side / max(gray.shape), 1.0)
         small = cv2.resize(gray, None, None, zoom, zoom, cv2.INTER_AREA)
-        found, corners, grid = cv2.findChessboardCornersSBWithMeta(
-            small, board or (3, 3), 0 if board else cv2.CALIB_CB_LARGER
-        )
-        if found and (board or grid.size >= 20):  # any texture has a few crossings in a grid
-            corners = (corners.reshape(*grid.shape, 2) + 0.5) / zoom - 0.5
+        if (corners := _rough_corners(small, board, likely)) is not None:
+            corners = (corners + 0.5) / zoom - 0.5
             spacing = min(lengths(np.diff(corners, axis=axis)).min() for axis in (0, 1))
             reach, ending = (
                 int(np.clip(0.4 * spacing, 2, 12 / zoom)),

@@ -1,5 +1,6 @@
 """Finding one picture in another, aligning two, and calibrating a camera from several."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -117,17 +118,20 @@ def calibrate(
         check_output(Path(out), suffixes=(".json",))
     names = find_photos(Path(photos))
 
-    def corners(name: str) -> Any:
+    def corners(name: str, likely: tuple[int, int] | None) -> Any:
         try:
             gray = _gray(read_photo(Path(photos, name))[0])
         except InputError as error:
             return str(error)
-        grid = find_corners(gray, board)
+        grid = find_corners(gray, board, likely)
         advance()
         return "no chessboard is found" if grid is None else (grid, gray.shape[::-1])
 
     with using_threads(threads), stage("Finding chessboards", len(names)) as advance:
-        found = dict(zip(names, parallel_map(corners, names), strict=True))
+        first = parallel_map(lambda name: corners(name, None), names[: 0 if board else 2])
+        likely = max((own[0].shape[1::-1] for own in first if not isinstance(own, str)), key=math.prod, default=None)
+        rest = parallel_map(lambda name: corners(name, likely), names[len(first) :])
+        found = dict(zip(names, first + rest, strict=True))
         used = {name: own for name, own in found.items() if not isinstance(own, str)}
         if len(sizes := {size for _, size in used.values()}) > 1:
             raise InputError(f"the photos have different sizes, {sorted(sizes)}; one calibration is for one size")
