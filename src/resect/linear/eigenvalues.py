@@ -1,6 +1,8 @@
 """The extreme eigenpairs of a matrix, with or without a preconditioner."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -17,11 +19,22 @@ from resect.runtime.arrays import Array
 class Spectrum:
     smallest: float
     largest: float
-    smallest_vector: Array
-    """(n,) of unit length."""
-    largest_vector: Array
     converged: bool
     """If not, the true spectrum is wider."""
+    _find_vectors: Callable[[], Array] = field(repr=False)
+
+    @cached_property
+    def _vectors(self) -> Array:
+        return self._find_vectors()
+
+    @property
+    def smallest_vector(self) -> Array:
+        """(n,) of unit length."""
+        return self._vectors[0]
+
+    @property
+    def largest_vector(self) -> Array:
+        return self._vectors[1]
 
     @property
     def condition_number(self) -> float:
@@ -31,7 +44,7 @@ class Spectrum:
 def spectrum(matrix: Any, preconditioner: Any = None, *, max_iterations: int = 20_000, seed: int = 0) -> Spectrum:
     """Estimates for M⁻¹A, from the Lanczos process that conjugate gradients carry out on a random right side.
 
-    The run is made twice, first for the tridiagonal matrix and then to sum its Ritz vectors, so none is stored.
+    No vector is stored. If an eigenvector is read, the run is made again to sum it.
     """
     rows, precondition = checked_rows(matrix), as_function(preconditioner)
     side = np.random.default_rng(seed).normal(size=rows.shape[0])
@@ -45,11 +58,13 @@ def spectrum(matrix: Any, preconditioner: Any = None, *, max_iterations: int = 2
     tridiagonal = 1 / alpha + np.append(0, beta / alpha[:-1]), -np.sqrt(beta) / alpha[:-1]
     ends = [eigh_tridiagonal(*tridiagonal, select="i", select_range=(k, k)) for k in (0, len(alpha) - 1)]
 
-    # Lanczos vector k is zₖ / √(rₖᵀzₖ), with zₖ = dₖ − βₖ₋₁ dₖ₋₁ in terms of the directions.
-    shares = np.hstack([vector for _, vector in ends]) / np.sqrt(alignments)[:, None]
-    shares[:-1] -= beta[:, None] * shares[1:]
-    vectors = np.zeros((2, len(side)))
-    for share, step in zip(shares, islice(descend(rows.__matmul__, side, precondition), len(alpha)), strict=True):
-        vectors += np.outer(share / step.length, step.change)
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    return Spectrum(float(ends[0][0][0]), float(ends[1][0][0]), vectors[0], vectors[1], converged)
+    def find_vectors() -> Array:
+        # Lanczos vector k is zₖ / √(rₖᵀzₖ), with zₖ = dₖ − βₖ₋₁ dₖ₋₁ in terms of the directions.
+        shares = np.hstack([vector for _, vector in ends]) / np.sqrt(alignments)[:, None]
+        shares[:-1] -= beta[:, None] * shares[1:]
+        vectors = np.zeros((2, len(side)))
+        for share, step in zip(shares, islice(descend(rows.__matmul__, side, precondition), len(alpha)), strict=True):
+            vectors += np.outer(share / step.length, step.change)
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+    return Spectrum(float(ends[0][0][0]), float(ends[1][0][0]), converged, find_vectors)
