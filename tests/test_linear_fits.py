@@ -5,6 +5,7 @@ import pytest
 
 from resect import fit
 from resect.fit import NoModelError, Robust
+from resect.runtime.errors import InputError
 
 DEGREES = {"Norris": 1, "Pontius": 2, "Filip": 10, **{f"Wampler{k}": 5 for k in range(1, 6)}}
 
@@ -162,3 +163,42 @@ def test_a_threshold_that_nothing_meets_is_not_ignored():
     points = np.arange(30)[:, None] + np.random.default_rng(0).normal(size=(30, 2))
     with pytest.raises(NoModelError, match="within"):
         fit.line(points, robust=Robust(threshold=1e-4))
+
+
+RAGGED = [[1, 2], [3, 4], [5]]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: fit.line(RAGGED),
+        lambda: fit.line([["a", "b"]] * 3),
+        lambda: fit.line(np.ones((5, 2), complex)),
+        lambda: fit.homography(RAGGED, RAGGED),
+        lambda: fit.camera_pose(np.eye(4, 3), np.eye(4, 2), RAGGED),
+        lambda: fit.least_squares(RAGGED, [1, 2, 3]),
+        lambda: fit.polynomial([1, 2, 3], RAGGED, 1),
+        lambda: fit.polynomial([1, 2, 3], [1, 2, 3], 1.5),
+        lambda: fit.truncated_svd(RAGGED, 1),
+        lambda: fit.truncated_svd(np.eye(3), 2.0),
+        lambda: fit.factorize(RAGGED, 1),
+        lambda: fit.factorize(np.eye(3), 2.0),
+        lambda: fit.structure_from_tracks([RAGGED]),
+        lambda: fit.several("line", RAGGED),
+    ],
+)
+def test_ragged_rows_and_fractional_counts_are_named(call):
+    with pytest.raises(InputError, match=r"must be (real numbers|an integer)"):
+        call()
+
+
+@pytest.mark.parametrize("fading", [0.8, 0.01])
+@pytest.mark.parametrize("shape", [(120, 150), (150, 120)])
+def test_a_few_singular_values_of_a_large_matrix_are_exact(shape, fading):
+    rng = np.random.default_rng(0)
+    (u, _), (v, _) = (np.linalg.qr(rng.normal(size=(side, 120))) for side in shape)
+    singular = fading ** np.arange(120.0)
+    found = fit.truncated_svd(u * singular @ v.T, 5)
+    np.testing.assert_allclose(found.matrix, u[:, :5] * singular[:5] @ v[:, :5].T, atol=1e-13)
+    assert found.spectral_error == pytest.approx(singular[5], rel=1e-5, abs=0)
+    assert found.error == pytest.approx(np.linalg.norm(singular[5:]) / np.linalg.norm(singular), rel=1e-5, abs=0)

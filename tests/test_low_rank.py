@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.io import loadmat, savemat
 
+from resect.fit.alternation import easy_factors
 from resect.fit.low_rank import factorize
 from resect.fit.structure import structure_from_tracks
 from resect.runtime.errors import InputError
@@ -120,3 +121,13 @@ def test_tracks_with_outliers_are_completed(camera):
 def test_counts_may_be_in_the_billions():
     _, truth, gaps = gappy(0)
     assert np.allclose(factorize(1e9 * truth * gaps, 4, loss="poisson").matrix / 1e9, truth, atol=1e-3)
+
+
+def test_the_short_way_for_well_spread_entries_ends_at_wibergs_optimum():
+    rng = np.random.default_rng(0)
+    matrix = rng.normal(rng.normal(size=(40, 3)) @ rng.normal(size=(3, 90)), 0.1)
+    weights = rng.uniform(0.5, 2, matrix.shape) * (rng.random(matrix.shape) < 0.5)
+    left, right = easy_factors(matrix, weights, 3, rng)
+    np.testing.assert_allclose(left @ right.T, factorize(matrix, 3, weights=weights, starts=2).matrix, atol=1e-4)
+    band = np.abs(np.arange(40)[:, None] - np.linspace(0, 39, 90)) < 5
+    assert easy_factors(matrix, 1.0 * band, 3, rng) is None

@@ -235,3 +235,25 @@ def test_a_mirror_image_is_no_similarity(robust):
     points = rng.uniform(0, 100, (50, 3))
     with pytest.raises(NoModelError, match="mirror"):
         fit.similarity_3d(points, points[:, [1, 0, 2]] + rng.normal(0, 0.05, (50, 3)), robust=robust)
+
+
+@pytest.mark.parametrize("robust", [True, fit.Robust(threshold=30)], ids=["mixture", "threshold"])
+@pytest.mark.parametrize("scale", [0.5, 0.9, 1.04, 2])
+def test_a_change_of_scale_is_no_rigid_motion(scale, robust):
+    rng = np.random.default_rng(0)
+    first = rng.uniform(0, 1000, (200, 2))
+    second = rng.normal(first @ [[0.8, 0.6], [-0.6, 0.8]], 0.5)
+    second[:60] = rng.uniform(0, 1000, (60, 2))
+    assert fit.rigid(first, second, robust=robust).inliers[60:].mean() > 0.95
+    with pytest.raises(NoModelError, match=r"times as far apart|by chance"):
+        fit.rigid(first, second * scale, robust=robust)
+    assert fit.rigid(first[60:], second[60:] * scale, robust=False).matrix[0, 0] == pytest.approx(0.8, abs=0.01)
+
+
+def test_long_lines_are_not_split_lengthwise():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(0, 4, 3000)
+    along = np.c_[np.cos(angles := 0.3 + np.arange(4) * np.pi / 3), np.sin(angles)][truth]
+    points = rng.normal(along * rng.uniform(-10, 10, (3000, 1)) + 2 * along[:, ::-1] * [1, -1], 0.05)
+    points[truth == 0] = rng.uniform(-10, 10, (np.sum(truth == 0), 2))
+    assert len(fit.several("line", points).fits) == 3

@@ -121,4 +121,8 @@ def main():
     sys.exit(f"failed: {', '.join(failed)}" if failed else 0)
 
 
-main()
+with tempfile.TemporaryDirectory() as bytecode:
+    # pip compiles what it installs. Where nothing may, each process would be timed compiling NumPy and Numba.
+    if os.environ.pop("PYTHONDONTWRITEBYTECODE", None):
+        os.environ["PYTHONPYCACHEPREFIX"] = bytecode
+    main()

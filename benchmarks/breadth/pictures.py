@@ -2,7 +2,7 @@
 
 import cv2
 import numpy as np
-from scipy import ndimage, sparse
+from scipy import ndimage, sparse, special
 
 import resect
 from breadth import Race, _peers, case
@@ -87,27 +87,51 @@ def interpolate(size, rng, folder):
     return Race(lambda: surface.interpolate(grid, points).heights, lambda: _peers.radial_basis(points, side), error)
 
 
-@case("surface.integrate_normals", peer="One Poisson solve by SuperLU, blind to edges", size=10_000, unit="pixels")
-def integrate_normals(size, rng, folder):
+def ball_on_slope(rng, size):
+    """Normals, their equations for a step to each side, and a depth's RMS error. On its left the ball has an edge."""
     side = round(size**0.5)
     y, x = np.indices((side, side)) - rng.normal(side / 2, 2, (2, 1, 1))
-    ball = np.sqrt(np.maximum((0.35 * side) ** 2 - x * x - y * y, 0))
-    on_ball = ball > np.maximum(
-        0.2 * x + 0.07 * side, 1
-    )  # it rises out of a slope on the right, and hides it on the left
-    truth = np.where(on_ball, ball, 0.2 * x + 0.07 * side)
+    ball, slope = np.sqrt(np.maximum((0.35 * side) ** 2 - x * x - y * y, 0)), 0.2 * x + 0.07 * side
+    on_ball = ball > np.maximum(slope, 1)
     normals = np.where(on_ball[..., None], np.dstack([x, -y, ball]), [-0.2, 0, 1])
     normals = rng.normal(normals / np.linalg.norm(normals, axis=2, keepdims=True), 0.003)
+    ahead = sparse.diags_array([np.r_[-np.ones(side - 1), 0], np.ones(side - 1)], offsets=[0, 1]).tocsr()
+    same, behind = sparse.eye_array(side), -ahead[::-1, ::-1]
+    steps = [sparse.kron(*pair) for pair in ((same, ahead), (same, behind), (ahead, same), (behind, same))]
+    nx, ny, nz = normals.reshape(-1, 3).T
+    equations = sparse.diags_array(np.tile(nz, 4)) @ sparse.vstack(steps, "csr"), np.r_[-nx, -nx, ny, ny]
+    return normals, equations, lambda found: np.std(found.ravel() - np.where(on_ball, ball, slope).ravel())
+
+
+@case("surface.integrate_normals", peer="Bilateral integration (Cao et al. 2022) in SciPy", size=6000, unit="pixels")
+def integrate_normals(size, rng, folder):
+    normals, (rows, wanted), error = ball_on_slope(rng, size)
+
+    def bilateral():
+        z, weights, energy = np.zeros(rows.shape[1]), np.full(len(wanted), 0.5), np.inf
+        for _ in range(150):
+            matrix = (weighted := rows.T @ sparse.diags_array(weights)) @ rows
+            jacobi = sparse.diags_array(1 / matrix.diagonal().clip(1e-5))
+            z = sparse.linalg.cg(matrix, weighted @ wanted, z, rtol=1e-3, maxiter=5000, M=jacobi)[0]
+            squares = (rows @ z).reshape(2, 2, -1) ** 2
+            weights = special.expit(2 * (squares[:, ::-1] - squares)).ravel()
+            earlier, energy = energy, weights @ (rows @ z - wanted) ** 2
+            if abs(energy - earlier) < 1e-4 * energy:
+                break
+        return z
+
+    return Race(lambda: -surface.integrate_normals(normals).depth, bilateral, error)
+
+
+@case("surface.integrate_normals", peer="SuperLU", size=6000, unit="pixels")
+def integrate_smooth_normals(size, rng, folder):
+    normals, (rows, wanted), error = ball_on_slope(rng, size)
 
     def poisson():
-        step, same = sparse.diags_array([-1.0, 1], offsets=[0, 1], shape=(side - 1, side)), sparse.eye_array(side)
-        steps = sparse.vstack([sparse.kron(same, step), sparse.kron(step, same)], "csr")
-        across, down = -normals[..., 0] / normals[..., 2], normals[..., 1] / normals[..., 2]
-        slopes = np.r_[(across[:, 1:] + across[:, :-1]).ravel(), (down[1:] + down[:-1]).ravel()] / 2
-        matrix = (steps.T @ steps + 1e-10 * sparse.eye_array(side**2)).tocsc()
-        return sparse.linalg.splu(matrix, "MMD_AT_PLUS_A").solve(steps.T @ slopes).reshape(side, side)
+        matrix = (rows.T @ rows + 1e-10 * sparse.eye_array(rows.shape[1])).tocsc()
+        return sparse.linalg.splu(matrix, "MMD_AT_PLUS_A").solve(rows.T @ wanted)
 
-    return Race(lambda: -surface.integrate_normals(normals).depth, poisson, lambda found: np.std(found - truth))
+    return Race(lambda: -surface.integrate_normals(normals, discontinuities=False).depth, poisson, error)
 
 
 def cliff(rng, size):

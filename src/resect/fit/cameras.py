@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from resect.fit.absolute_pose import Sighting, frame_of, three_point
+from resect.fit.arguments import floats
 from resect.fit.consensus import Consensus, Robust, Robustness, chosen, consensus, require_rows, rows_of, search
 from resect.fit.epipolar import Match
 from resect.fit.four_point import planar_motions
@@ -106,7 +107,7 @@ class _Calibrated(Matches):
 
 def _ideal(pixels: Array, camera: Any) -> tuple[Array, Array]:
     """Points on the plane z = 1, and the checked camera matrix."""
-    camera = np.asarray(camera, float)
+    camera = floats(camera, "a camera")
     if camera.shape != (3, 3) or not (
         np.isfinite(camera).all() and np.all(np.diag(camera) > 0) and np.all(camera[2] == [0, 0, 1])
     ):
@@ -196,11 +197,13 @@ def _pose(
     parameters: Any,
 ) -> Pose:  # fmt: skip
     found = consensus(name, estimator, rows, spread, chosen(robust), unit)
+    inliers, error = rows[found.inliers], estimator.residual
+    points = inliers[:, 3:] - inliers[:, 3:].sum(axis=0) / found.count
+    axes = np.sqrt(np.abs(np.linalg.eigvalsh(points.T @ points / found.count)))[::-1]
     if estimator is SIMILARITY_3D:
-        refuse_mirrored(name, estimator, rows, spread, chosen(robust), unit, found)
-    points, error = rows[found.inliers, 3:], estimator.residual
-    noise = math.sqrt(np.mean(error.evaluate(found.model, rows[found.inliers]) ** 2)) / spread
-    axes = np.linalg.svd(points - points.mean(axis=0), compute_uv=False)
+        refuse_mirrored(name, estimator, rows, spread, chosen(robust), unit, found, axes[2])
+    is_narrow = axes[1] <= 0.3 * axes[0]  # else no noise that is worth a fit could hide a line
+    noise = math.sqrt(np.mean(error.evaluate(found.model, inliers) ** 2)) / spread if is_narrow else 0
     if axes[1] <= max(3 * noise if noise < 0.1 else 0, 1e-7) * axes[0]:
         raise NoModelError(f"no model: the points are collinear, which does not determine {name}")
 

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from resect.fit.arguments import floats
 from resect.fit.ransac import Estimator, search_kernel
 from resect.fit.scores import FINEST, MEDIAN, MIXTURE, PLAIN, TRUNCATED, log_false_alarms
 from resect.runtime.arrays import Array, lengths
@@ -59,7 +60,7 @@ class Consensus:
 
 def rows_of(given: Any, width: int | tuple[int, ...], name: str) -> Array:
     """A caller's points as (n, width) float64. OpenCV's (n, 1, width) will do."""
-    rows = np.ascontiguousarray(given, float)
+    rows = np.ascontiguousarray(floats(given, name))
     rows = rows[:, 0] if rows.ndim == 3 and rows.shape[1] == 1 else rows
     if rows.ndim != 2 or rows.shape[1] not in (width if isinstance(width, tuple) else (width,)):
         raise InputError(f"{name} must have shape (n, {width}), not {rows.shape}")

@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
-from numpy.polynomial import Chebyshev, Polynomial
 
+from resect.fit.arguments import finite, floats, whole
 from resect.fit.results import Fit
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError, NoModelError
 
 Method: TypeAlias = Literal["qr", "svd", "normal"]
 _MAX_DEGREE = 30
+_WELL_CONDITIONED = 1e-3  # the normal equations' least eigenvalue over their greatest
 
 
 class LinearFit(Fit):
@@ -28,15 +28,6 @@ class LinearFit(Fit):
         return self._predict(x)
 
 
-def _finite(given: Any, name: str, shape: tuple[int, ...] | None = None) -> Array:
-    array = np.ma.filled(given.astype(float), np.nan) if np.ma.isMaskedArray(given) else np.asarray(given, float)
-    if shape is not None and array.shape not in (shape, ()):
-        raise InputError(f"{name} must have shape {shape}, not {array.shape}")
-    if not np.isfinite(array).all():
-        raise InputError(f"{name} is not finite in row {np.argwhere(~np.isfinite(np.atleast_1d(array)))[0, 0]}")
-    return array if shape is None else np.broadcast_to(array, shape)
-
-
 def _whitener(count: int, sigma: Any, weights: Any, covariance: Any) -> Callable[[Array], Array]:
     """Takes columns (count, k) to ones whose noise is independent and equal."""
     if sum(own is not None for own in (sigma, weights, covariance)) > 1:
@@ -44,7 +35,7 @@ def _whitener(count: int, sigma: Any, weights: Any, covariance: Any) -> Callable
     if covariance is not None:
         from scipy.linalg import solve_triangular
 
-        matrix = _finite(covariance, "the covariance", (count, count))
+        matrix = finite(covariance, "the covariance", (count, count))
         try:
             if not np.allclose(matrix, matrix.T, atol=1e-9 * np.abs(matrix).max()):
                 raise np.linalg.LinAlgError
@@ -54,7 +45,7 @@ def _whitener(count: int, sigma: Any, weights: Any, covariance: Any) -> Callable
         return lambda columns: solve_triangular(root, columns, lower=True)
     if sigma is None and weights is None:
         return lambda columns: columns
-    given = _finite(weights if sigma is None else sigma, "the noise", (count,))
+    given = finite(weights if sigma is None else sigma, "the noise", (count,))
     if len(wrong := np.flatnonzero(given < 0 if sigma is None else given <= 0)):
         raise InputError(f"{'the weight is negative' if sigma is None else 'sigma is not positive'} in row {wrong[0]}")
     return lambda columns: columns * (np.sqrt(given) if sigma is None else 1 / given)[:, None]
@@ -63,19 +54,22 @@ def _whitener(count: int, sigma: Any, weights: Any, covariance: Any) -> Callable
 def _solve(system: Array, method: Method) -> tuple[Array, Array, Array]:
     """For [A | b]: x, a matrix G with G Gᵀ the covariance of x, and A's singular values above rounding."""
     size = system.shape[1] - 1
-    scales = np.sqrt(np.einsum("ij,ij->j", system, system))[:size]
+    gram = system.T @ system
+    scales = np.sqrt(gram.diagonal()[:size])
     scales[scales == 0] = 1
-    # Each method first reduces the rows to one small triangle [R | c], with R x = c.
-    if method == "normal":
-        gram = system.T @ system
-        values, vectors = np.linalg.eigh(gram[:size, :size] / np.outer(scales, scales))
-        if values[0] <= 1e-13 * values[-1]:
+    if method != "svd":
+        values, vectors = np.linalg.eigh(gram[:size, :size] / scales / scales[:, None])
+        if values[0] > (1e-13 if method == "normal" else _WELL_CONDITIONED) * values[-1]:
+            root = vectors / np.sqrt(values) / scales[:, None]
+            x = root @ (gram[:size, size] @ root)
+            if method == "qr":  # one correction makes them as exact as QR (Björck 1987)
+                x += root @ ((system[:, size] - system[:, :size] @ x) @ system[:, :size] @ root)
+            return x, root, np.sqrt(values[::-1])
+        if method == "normal":
             raise NoModelError(
                 "no model: the normal equations are singular to working precision; use method 'qr' or 'svd'"
             )
-        root = vectors / np.sqrt(values) / scales[:, None]
-        return root @ (root.T @ gram[:size, size]), root, np.sqrt(values[::-1])
-    triangle = np.asarray(np.linalg.qr(system, "r"))[:size]
+    triangle = np.asarray(np.linalg.qr(system, "r"))[:size]  # [R | c], with R x = c
     matrix, side = triangle[:, :size] / scales, triangle[:, size]
     u, singular, vt = np.linalg.svd(matrix)
     rank = int(np.count_nonzero(singular > singular[0] * math.ulp(1) * max(math.sqrt(len(system)), size) * 4))
@@ -99,11 +93,11 @@ def _fit(
     if method not in get_args(Method):
         raise InputError(f"the method must be one of {', '.join(get_args(Method))}, not {method!r}")
     count, size = design.shape
-    used = count if noise[1] is None else np.count_nonzero(_finite(noise[1], "the weights", (count,)))
+    used = count if noise[1] is None else np.count_nonzero(finite(noise[1], "the weights", (count,)))
     if used < (1 if method == "svd" else size):
         raise NoModelError(f"no model: {size} parameters need {size} rows, and there are {used}")
     system = np.empty((count, size + 1), order="F")
-    system[:, :size], system[:, size] = design, (y := _finite(y, "y", (count,)))
+    system[:, :size], system[:, size] = design, (y := finite(y, "y", (count,)))
     system = _whitener(count, *noise)(system)
     inliers = np.ones(count, bool) if noise[1] is None else np.broadcast_to(noise[1], count) > 0
     if robust:
@@ -148,10 +142,10 @@ def least_squares(
     """
 
     def design_of(x: Any) -> Array:
-        x = np.asarray(x, float)
+        x = floats(x, "x")
         return x if basis is None else np.stack([np.broadcast_to(own(x), x.shape[:1]) for own in basis], axis=-1)
 
-    design = _finite(design_of(x), "the design")
+    design = finite(design_of(x), "the design")
     design = design[:, None] if design.ndim == 1 else design
     if design.ndim != 2 or not design.shape[1]:
         raise InputError(f"the design must have shape (n, k), not {design.shape}")
@@ -168,53 +162,19 @@ def polynomial(
 
     It is solved, and predicts, in Chebyshev polynomials over the range of x, which stay well conditioned.
     """
-    x = _finite(x, "x")
+    x, degree = finite(x, "x"), whole(degree, "the degree")
     if x.ndim != 1 or not 0 <= degree <= _MAX_DEGREE:
         raise InputError(f"x must have one axis, and the degree be from 0 to {_MAX_DEGREE}")
-    if (distinct := len(np.unique(x[: 4 * degree + 4]))) <= degree and (distinct := len(np.unique(x))) <= degree:
+    if (distinct := len(set(x[: 4 * degree + 4].tolist()))) <= degree and (distinct := len(np.unique(x))) <= degree:
         raise NoModelError(f"no model: degree {degree} needs {degree + 1} different x, and there are {distinct}")
-    domain = [x.min(), x.max()] if x.max() > x.min() else [x[0] - 1, x[0] + 1]
-    design = np.polynomial.chebyshev.chebvander((2 * x - sum(domain)) / (domain[1] - domain[0]), degree)
-    powers = np.zeros((degree + 1, degree + 1))
-    for k in range(degree + 1):
-        own = Chebyshev.basis(k, domain).convert(kind=Polynomial).coef
-        powers[: len(own), k] = own
-    fit, solution = _fit(design, y, (sigma, weights, covariance), method, robust, powers)
-    fit._predict = lambda x: Chebyshev(solution, domain)(np.asarray(x, float))
+    low, high = float(x.min()), float(x.max())
+    middle, reach = (low + high) / 2, (high - low) / 2 or 1.0
+    # Tₖ₊₁ = 2 t Tₖ − Tₖ₋₁, on the values at t = (x − middle) / reach and on the coefficients of x's powers.
+    twice, design, powers = (x - middle) * (2 / reach), np.ones((degree + 1, len(x))), np.eye(degree + 1)
+    times_twice = (np.eye(degree + 1, k=-1) - middle * powers) * (2 / reach)
+    design[1:2], powers[1:2] = twice / 2, times_twice[:, 0] / 2
+    for k in range(2, degree + 1):
+        design[k], powers[k] = twice * design[k - 1] - design[k - 2], times_twice @ powers[k - 1] - powers[k - 2]
+    fit, solution = _fit(design.T, y, (sigma, weights, covariance), method, robust, powers.T)
+    fit._predict = lambda x: np.polynomial.chebyshev.chebval((floats(x, "x") - middle) / reach, solution)
     return fit
-
-
-@dataclass(frozen=True)
-class Truncation:
-    left: Array
-    """(rows, rank), or for an image with channels (channels, rows, rank); and likewise the others."""
-    singular_values: Array
-    right: Array
-    """(rank, columns)."""
-    storage: float
-    """The numbers in the factors, as a share of those in the matrix."""
-    error: float
-    """The Frobenius norm of what is dropped, as a share of the matrix's."""
-    spectral_error: float
-    """The largest singular value dropped."""
-
-    @property
-    def matrix(self) -> Array:
-        product = (self.left * self.singular_values[..., None, :]) @ self.right
-        return product if product.ndim == 2 else np.moveaxis(product, 0, -1)
-
-
-def truncated_svd(matrix: Any, rank: int | None = None, *, error: float | None = None) -> Truncation:
-    """The nearest matrix of that rank, or of the least rank within that `error`. A picture's, by channel."""
-    matrix = _finite(matrix, "the matrix")
-    if matrix.ndim not in (2, 3) or not matrix.size or (rank is None) == (error is None):
-        raise InputError("give a matrix or an image, and either a rank or an error")
-    if not 1 <= (1 if rank is None else rank) <= (most := min(matrix.shape[:2])):
-        raise InputError(f"the rank must be from 1 to {most}, not {rank}")
-    u, singular, vt = np.linalg.svd(matrix if matrix.ndim == 2 else np.moveaxis(matrix, -1, 0), full_matrices=False)
-    tails = np.append(np.cumsum(np.sum(singular.reshape(-1, most) ** 2, axis=0)[::-1])[::-1], 0)
-    errors = np.sqrt(tails / (tails[0] or 1))
-    rank = rank or max(1, min(int(np.count_nonzero(errors > error)), most))
-    storage = rank * (sum(matrix.shape[:2]) + 1) / math.prod(matrix.shape[:2])
-    factors = u[..., :rank].copy(), singular[..., :rank], vt[..., :rank, :].copy()
-    return Truncation(*factors, storage, float(errors[rank]), float(singular[..., rank:].max(initial=0)))

@@ -5,7 +5,10 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
+from resect.fit.alternation import easy_factors
+from resect.fit.arguments import floats, whole
 from resect.fit.restarts import best_of
+from resect.fit.truncation import leading_triplets
 from resect.optimize import L1, Huber, Options, Poisson, Problem, Scalar, Vector, residual
 from resect.optimize.levenberg_marquardt import Strategy
 from resect.optimize.losses import Loss
@@ -16,6 +19,7 @@ from resect.runtime.threads import using_threads
 
 MatrixLoss: TypeAlias = Literal["l2", "l1", "poisson"]
 _MAX_RANK, _MAX_COUPLINGS = 40, 300_000_000
+_LEAST_DENSITY = 0.01  # for dense products to pay
 
 
 @dataclass(frozen=True)
@@ -117,6 +121,14 @@ def _attempt(
     return solution.cost, factors
 
 
+def _easy(entries: Entries, rank: int, seed: int) -> tuple[Array, Array] | None:
+    if len(entries.value) < _LEAST_DENSITY * np.prod(entries.shape) or seed < 0:
+        return None
+    values, weights = np.zeros((2, *entries.shape))
+    values[entries.row, entries.column], weights[entries.row, entries.column] = entries.value, entries.weight
+    return easy_factors(values, weights, rank, np.random.default_rng(seed))
+
+
 def determined(observed: Array, least_in_row: int, least_in_column: int) -> tuple[Array, Array]:
     """Which rows and columns have enough entries in each other."""
     rows, columns = np.ones(observed.shape[0], bool), np.ones(observed.shape[1], bool)
@@ -128,15 +140,15 @@ def determined(observed: Array, least_in_row: int, least_in_column: int) -> tupl
 
 
 def _checked(matrix: Any, rank: int, loss: str, weights: Any) -> tuple[Array, Array]:
-    matrix = np.ma.filled(np.ma.asarray(matrix, float), np.nan)
-    weights = np.ones(matrix.shape) if weights is None else np.asarray(weights, float)
+    matrix = floats(matrix, "the matrix")
+    weights = np.ones(matrix.shape) if weights is None else floats(weights, "the weights")
     if loss not in get_args(MatrixLoss):
         raise InputError(f"the loss must be one of {', '.join(get_args(MatrixLoss))}, not {loss!r}")
     if matrix.ndim != 2 or weights.shape != matrix.shape:
         raise InputError(
             f"the matrix must have two axes and its weights the same shape, not {matrix.shape} and {weights.shape}"
         )
-    if not 1 <= rank <= min(matrix.shape):
+    if not 1 <= whole(rank, "the rank") <= min(matrix.shape):
         raise InputError(
             f"the rank of a {matrix.shape[0]} × {matrix.shape[1]} matrix is from 1 to {min(matrix.shape)}, not {rank}"
         )
@@ -181,13 +193,15 @@ def factorize(
     scale = magnitude or np.abs(values).max() or 1.0
     entries = Entries(row, column, values / scale, weight / weight.mean(), (int(rows.sum()), int(columns.sum())))
     if loss == "l2" and observed[core].all() and np.ptp(weight) == 0:
-        u, strengths, vt = np.linalg.svd(entries.value.reshape(entries.shape), full_matrices=False)
+        u, strengths, vt = leading_triplets(entries.value.reshape(entries.shape), rank)
         factors, tries, agreeing = (u[:, :rank] * strengths[:rank], vt[:rank].T), 1, 1
     elif rank > _MAX_RANK or len(values) * (rank + 1) ** 2 > _MAX_COUPLINGS:
         raise InputError(
             f"rank {rank} with {len(values):,} entries is past the limits: rank {_MAX_RANK}, "
             f"and entries × (rank + 1)² of {_MAX_COUPLINGS:,}"
         )
+    elif loss == "l2" and strategy == "wiberg" and starts is None and (easy := _easy(entries, rank, seed)):
+        factors, tries, agreeing = easy, 2, 2
     else:
         options, close = Options(strategy=strategy), 1e-6 if loss == "l2" else 1e-3
         with using_threads(threads):

@@ -123,10 +123,13 @@ class Matches:
         require_rows(count, least, name)
         return cls(rows[:searched], rows[searched:count], places, unit, centers, *spreads)
 
+    def breadth(self, chosen: Array, spare: int = 0) -> tuple[float, float]:
+        """See `_breadth`."""
+        return _breadth(self.rows, chosen, spare, np.empty((len(self.rows) + 1, 2)))
+
     def require_breadth(self, name: str, inliers: Array | None = None, threshold: float = 0, spare: int = 0) -> None:
         """The inliers must leave a line by more than the noise does, and not only in `spare` rows."""
-        chosen = np.ones(len(self.rows), bool) if inliers is None else inliers
-        long, short = _breadth(self.rows, chosen, spare, np.empty((len(self.rows) + 1, 2)))
+        long, short = self.breadth(np.ones(len(self.rows), bool) if inliers is None else inliers, spare)
         if short <= max(threshold / 3 if threshold < long else 0.0, 1e-7 * long):
             raise NoModelError(f"no model: the points are collinear, which does not determine {name}")
 

@@ -32,6 +32,8 @@ _SEEDS, _MOST_ROWS, _NEIGHBORS = 100, 3000, 6
 _TAIL = 3  # Student's degrees of freedom
 _ODDS = 2.0  # against a row being any one structure's, as a logarithm
 _PRICE = 6.0  # of a structure, in dimensions · log(rows)
+_COVERED = 0.9  # of a structure's rows, for another to stand in for it
+_MISFIT = 0.1  # what Student's t loses on a Gaussian row, and a mixture can win back
 
 
 @dataclass(frozen=True)
@@ -47,12 +49,13 @@ class _Evidence:
 
     def __init__(self, estimator: Estimator, rows: Array, spread: float) -> None:
         self.estimator, self.rows, self.spread, self.tree = estimator, rows, spread, KDTree(rows)
-        self.neighbors = self.tree.query(rows, min(_NEIGHBORS + 1, len(rows)))[1][:, 1:]
+        self.neighbors = self.tree.query(rows, min(_NEIGHBORS + 1, len(rows)))[1].T[1:].copy()
+        self.vouching = 2 * np.log(np.linspace(0, 1, len(self.neighbors) + 1) + 0.02)
         self.dimensions = len(estimator.residual.outputs)
 
     def errors(self, model: Array, rows: Array) -> Array:
         errors = self.estimator.residual.evaluate(model, rows, compiled=True).reshape(len(rows), -1)
-        return np.nan_to_num(lengths(errors) / self.spread, nan=1e9, posinf=1e9)
+        return np.fmin(lengths(errors) / self.spread, 1e9)
 
     def fitted(self, members: Array, guess: Array | None, seed: int = 0) -> tuple[Array, float] | None:
         """A model and its noise."""
@@ -69,8 +72,7 @@ class _Evidence:
         """Log odds under Student's t. Structures are coherent, so a row's neighbours vouch for it or against it."""
         squared = (self.errors(model, self.rows) / noise) ** 2
         own = -self.dimensions * math.log(noise) - (_TAIL + self.dimensions) / 2 * np.log1p(squared / _TAIL) - _ODDS
-        support = np.mean(own[self.neighbors] > 0, axis=1)
-        return own + 2 * np.log(support + 0.02)
+        return own + self.vouching.take((own > 0).take(self.neighbors).sum(axis=0, dtype=np.uint8))
 
 
 def _selected(gains: Array, price: float, chosen: list[int]) -> list[int]:
@@ -94,23 +96,45 @@ def _labels(gains: Array) -> Array:
     return np.argmax(np.vstack([np.zeros(gains.shape[1]), gains]), axis=0)
 
 
+def _merged(gains: Array, price: float, chosen: list[int]) -> list[int]:
+    """Slices of one structure each fit their own rows better than the whole does, and with many rows earn their price.
+
+    They lose to the whole once each is weighted by its share of the rows, as in a mixture.
+    """
+    while len(chosen) > 1:
+        members = _labels(gains[chosen]) == np.arange(1, len(chosen) + 1)[:, None]
+        sizes, moves = members.sum(axis=1), []
+        covers = (gains > 0).astype(np.float32) @ members.T.astype(np.float32) > _COVERED * sizes
+        for parts in np.unique(covers[covers.sum(axis=1) > 1], axis=0):
+            rows, shares = members[parts].any(axis=0), sizes[parts, None] / sizes[parts].sum()
+            mixture = np.logaddexp.reduce(gains[np.compress(parts, chosen)][:, rows] + np.log(shares)).sum()
+            wholes = np.flatnonzero((covers == parts).all(axis=1))
+            totals = gains[wholes][:, rows].sum(axis=1) + _MISFIT * rows.sum() + price * (parts.sum() - 1)
+            moves.append((totals.max() - mixture, [*np.compress(~parts, chosen), wholes[totals.argmax()]]))
+        if not moves or (move := max(moves))[0] <= 0:
+            break
+        chosen = move[1]
+    return chosen
+
+
 def _structures(evidence: _Evidence, rng: np.random.Generator) -> list[tuple[Array, float]]:
     rows, size = evidence.rows, evidence.estimator.sample_size
 
-    def propose(task: tuple[int, int]) -> list[tuple[Array, float]]:
-        found = [evidence.fitted(evidence.tree.query(rows[task[0]], min(task[1], len(rows)))[1], None, task[0])]
-        for _ in range(2):  # and as it grows into the rows that it fits
-            found.append(found[-1] and evidence.fitted(evidence.gains(*found[-1]) > 0, found[-1][0]))
-        return [own for own in found[1:] if own]
+    def propose(task: tuple[int, int]) -> list[tuple[tuple[Array, float], Array]]:
+        """A neighbourhood's model as it grows into the rows that it fits, with its gains."""
+        model = evidence.fitted(evidence.tree.query(rows[task[0]], min(task[1], len(rows)))[1], None, task[0])
+        found = [(model, evidence.gains(*model))] if model else []
+        while model and len(found) < 3:
+            if model := evidence.fitted(found[-1][1] > 0, model[0]):
+                found.append((model, evidence.gains(*model)))
+        return found[1:]
 
     seeds = rng.permutation(len(rows))[:_SEEDS].tolist()
     reaches = [3 * size + 4, max(8 * size, len(rows) // 20)]
-    models = [
-        own for found in parallel_map(propose, [(seed, reach) for seed in seeds for reach in reaches]) for own in found
-    ]
-    if not models:
+    tasks = [(seed, reach) for seed in seeds for reach in reaches]
+    if not (proposals := [own for found in parallel_map(propose, tasks) for own in found]):
         return []
-    gains = np.array([evidence.gains(*own) for own in models], np.float32)
+    models, gains = [own[0] for own in proposals], np.array([own[1] for own in proposals], np.float32)
     chosen: list[int] = []
     price = _PRICE * evidence.dimensions * math.log(len(rows))
     for _ in range(4):
@@ -120,7 +144,7 @@ def _structures(evidence: _Evidence, rng: np.random.Generator) -> list[tuple[Arr
         groups += [(first[0] | second[0], None) for k, first in enumerate(groups) for second in groups[:k]][:100]
         again = [own for own in parallel_map(lambda group: evidence.fitted(*group), groups) if own]
         models, gains = models + again, np.vstack([gains, *(evidence.gains(*own) for own in again)], dtype=np.float32)
-    return [models[own] for own in _selected(gains, price, chosen)]
+    return [models[own] for own in _merged(gains, price, _selected(gains, price, chosen))]
 
 
 def several(

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from resect.fit.algebra import reduce_rows
+from resect.fit.arguments import floats
 from resect.fit.consensus import Robust, Robustness, chosen, consensus, require_rows, rows_of
 from resect.fit.ransac import Estimator, from_rows
 from resect.fit.refinement import lengths_and_squares, unit_covariance
@@ -43,7 +44,7 @@ def custom(error: Any, solve: Any, data: Any, *, robust: Robustness = True, spre
     """
     if not (isinstance(error, Traced) and isinstance(solve, Traced)):
         raise InputError("the error and the solver must be marked @residual")
-    data = np.asarray(data, float)
+    data = floats(data, "the data")
     data = rows_of(data[:, None] if data.ndim == 1 else data, data.shape[1] if data.ndim > 1 else 1, "the data")
     row = data.shape[1:]
     solve = solve.specialized([row] * solve.function.__code__.co_argcount)

@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from resect.fit.arguments import whole
 from resect.runtime.errors import InputError
 
 Result = TypeVar("Result")
@@ -30,7 +31,7 @@ def best_of(
 
     Without a number of `starts`, it ends once the best cost has come twice; three times, if a worse one has come too.
     """
-    if starts is not None and starts < 1:
+    if starts is not None and whole(starts, "starts") < 1:
         raise InputError(f"starts must be at least 1, not {starts}")
     if seed < 0:
         raise InputError(f"the seed must not be negative, as {seed} is")

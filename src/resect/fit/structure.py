@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
 
+from resect.fit.arguments import floats
 from resect.fit.low_rank import Entries, connected, determined, relaxed_start
 from resect.fit.restarts import best_of
 from resect.optimize import L1, Huber, Matrix, Options, Problem, Scalar, Vector, Vector2, Vector3, residual
@@ -112,7 +113,7 @@ def structure_from_tracks(
     threads: int | None = None,
 ) -> Structure:
     """Minimise the reprojection error of `tracks` (frames, points, 2), which are NaN where a point is not seen."""
-    tracks = np.array(tracks, float)
+    tracks = floats(tracks, "the tracks").copy()
     if tracks.ndim != 3 or tracks.shape[2] != 2 or np.isinf(tracks).any():
         raise InputError(f"tracks must be finite or NaN, and of shape (frames, points, 2), not {tracks.shape}")
     if camera not in ("affine", "projective") or loss not in ("l2", "l1"):

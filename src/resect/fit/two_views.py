@@ -22,6 +22,7 @@ from resect.symbolic.function import Kind, Traced
 
 Cost: TypeAlias = Literal["algebraic", "transfer", "symmetric", "sampson", "reprojection"]
 _COSTS = get_args(Cost)
+_LEAST_SCALING = 0.01  # a smaller change of scale leaves the rigid motion about right
 
 
 class TwoViews(Fit):
@@ -92,20 +93,47 @@ class TwoViews(Fit):
         return model
 
 
+def _fits_better(
+    estimator: Estimator, rival: tuple[Consensus, Array], own: tuple[Consensus, Array], factor: float
+) -> bool:
+    """Whether a rival has about as many inliers or more, and as many rows fit our own model only far more loosely."""
+    if (count := rival[0].count) < max(0.8 * own[0].count, estimator.sample_size + 2):
+        return False
+    theirs, ours = (
+        np.sort(lengths(estimator.residual.evaluate(fit.model, rows)))[count - 1] for fit, rows in (rival, own)
+    )
+    return bool(ours > factor * theirs + 1e-6)
+
+
 def refuse_mirrored(
-    name: str, estimator: Estimator, rows: Array, spread: float, how: Robust | None, unit: float, found: Consensus
-) -> None:
-    """A turn fits the strip along a mirror's axis, as between pixels, whose y points down, and a map."""
+    name: str, estimator: Estimator, rows: Array, spread: float, how: Robust | None, unit: float, found: Consensus,
+    thickness: float,
+) -> None:  # fmt: skip
+    """A turn fits the strip along a mirror's axis, as between pixels, whose y points down, and a map.
+
+    `thickness` is the inliers' deviation along their shortest axis.
+    """
+    if found.threshold < 0.2 * thickness:  # they lie in no such strip
+        return
     flipped = rows * [1, -1, 1, 1, 1, 1]
     other = search(estimator, flipped, spread, how, unit, samples=50)
-    if other is None or other.count < max(0.8 * found.count, estimator.sample_size + 2):
-        return
-    own, mirrored = (
-        np.sort(lengths(estimator.residual.evaluate(fit.model, pairs)))[other.count - 1]
-        for fit, pairs in ((found, rows), (other, flipped))
-    )
-    if own > 10 * mirrored + 1e-6:
+    if other and _fits_better(estimator, (other, flipped), (found, rows), 10):
         raise NoModelError(f"no model: the second points mirror the first, which {name} cannot do; negate one axis")
+
+
+def _refuse_scaled(matches: Matches, how: Robust, found: Consensus) -> None:
+    """Under a change of scale, a rigid motion fits the points around any one of them, or all of them loosely."""
+    inliers, half = np.flatnonzero(found.inliers), min(found.count // 2, 32)
+    spans = matches.rows[inliers[:half]] - matches.rows[inliers[-half:]]
+    scales = np.hypot(spans[:, 3], spans[:, 4]) / (np.hypot(spans[:, 0], spans[:, 1]) + 1e-100)
+    if abs(np.sort(scales)[half // 2] - 1) < _LEAST_SCALING:
+        return
+    other = search(models.SIMILARITY, matches.rows, matches.spread, how, matches.unit, found.model, 50)
+    if other and _fits_better(models.RIGID, (other, matches.rows), (found, matches.rows), 3):
+        raise NoModelError(
+            f"no model: the second points are {math.hypot(*other.model[0, :2]):.3g} times as far apart as the first, "
+            "which a rigid motion cannot do; fit a similarity"
+        )
 
 
 def _map(
@@ -131,7 +159,10 @@ def _map(
             name, found.inliers, threshold_of(estimator, matches, found, how), estimator.sample_size - 3
         )
     else:
-        refuse_mirrored(name, estimator, matches.rows, matches.spread, how, matches.unit, found)
+        thickness = matches.breadth(found.inliers)[1]
+        refuse_mirrored(name, estimator, matches.rows, matches.spread, how, matches.unit, found, thickness)
+    if how and estimator is models.RIGID:
+        _refuse_scaled(matches, how, found)
     if projective and cost == "algebraic":
         found = replace(found, model=algebraic_homography(matches.rows[found.inliers]))
 
@@ -179,10 +210,6 @@ def homography(
     return _map("a homography", models.PROJECTIVE, first, second, cost, robust, sigma)
 
 
-def _skew(x: float, y: float, z: float) -> Array:
-    return np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
-
-
 def _beyond_the_plane(matches: Matches, found: Consensus, how: Robust | None) -> Consensus:
     """A plane and any two wrong matches give a matrix that most rows fit, so the rest must find the epipole again.
 
@@ -202,7 +229,7 @@ def _beyond_the_plane(matches: Matches, found: Consensus, how: Robust | None) ->
         epipole := search(models.EPIPOLE, carried, spread, replace(how, ordered=False), matches.unit, samples=2000)
     ):
         other = search(
-            models.EPIPOLAR, rows, spread, how, matches.unit, _skew(*epipole.model.tolist()) @ plane.model, 1
+            models.EPIPOLAR, rows, spread, how, matches.unit, np.cross(epipole.model, plane.model, axis=0), 1
         )
         found = other if other and other.cost < found.cost else found
     witnesses = away & found.inliers
