@@ -1,16 +1,19 @@
-"""Memory, time and disk for large rendered inputs. Usage: limits.py [refinement] [photos[=600]] [video[=120]]
+"""Memory, time and disk for large rendered inputs. Usage: limits.py [refinement] [real] [photos[=600]] [video[=120]]
 
-Geotagged photos of 20 megapixels, and seconds of 4K video; and on twelve such photos, what refinement gains.
+Geotagged photos of 20 megapixels, and seconds of 4K video; what refinement gains on twelve such photos, and on
+real ones.
 """
 
+import math
 import shutil
 import sys
 from unittest.mock import patch
 
 import numpy as np
 from aerial_sets import LARGE, UHD, WORK, flight_video, survey_photos, terrain_under
-from common import print_table
+from common import DATA, print_table
 from metering import bytes_in, position_error_mm, reconstruct
+from scenes import score
 from scipy.spatial.transform import Rotation
 
 import resect
@@ -18,6 +21,7 @@ from resect.geometry.rotations import pose_matrices
 from resect.synthetic.scoring import pose_errors
 
 OUT = WORK / "limits-out"
+_HALF_OF_SURVEYED = 0.75e6
 
 
 def refinement():
@@ -38,6 +42,27 @@ def refinement():
                 "Points' height, mm": f"{1000 * np.median(np.abs(points[:, 2] - terrain.heights(points[:, :2]))):.1f}",
             }
         )
+    print_table(rows)
+
+
+def real():
+    """The surveyed photos are small, so the size above which detection is scaled down is lowered to half of theirs."""
+    rows = []
+    for scene in (DATA / "scenes" / name for name in ("fountain", "herzjesu-8", "castle-19")):
+        scores = []
+        for refined_above in (math.inf, _HALF_OF_SURVEYED):
+            shutil.rmtree(OUT, ignore_errors=True)
+            with (
+                patch("resect.imaging.sift.WORKING_PIXELS", _HALF_OF_SURVEYED),
+                patch("resect.workflows.extraction.WORKING_PIXELS", refined_above),
+            ):
+                resect.reconstruct(scene / "images", OUT)
+            scores.append(score(OUT / "sparse" / "0", scene))
+        columns = {"Reprojection, px": ("reprojection_px", 1, 2), "Position, mm": ("position_error", 1000, 1)}
+        rows.append({"As detected / refined": scene.name})
+        for title, (key, unit, digits) in (columns | {"Pair, °": ("pair_error_deg", 1, 3)}).items():
+            rows[-1][title] = " / ".join(f"{unit * own[key]:.{digits}f}" for own in scores)
+    shutil.rmtree(OUT)
     print_table(rows)
 
 
@@ -66,7 +91,7 @@ def video(seconds=120):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (refinement, photos, video)}
+    parts = {part.__name__: part for part in (refinement, real, photos, video)}
     for argument in sys.argv[1:] or parts:
         name, *size = argument.split("=")
         parts[name](*map(int, size))
