@@ -61,7 +61,7 @@ def test_a_track_never_holds_two_features_of_a_photo():
     rng = np.random.default_rng(0)
     features = Features.joined([np.ones((30, 3))] * 6, [np.zeros((30, 3), np.uint8)] * 6)
     pairs = [tuple(pair) for pair in np.transpose(np.triu_indices(6, 1))]
-    tracks = build_tracks(features, Matches.joined(pairs, [rng.integers(30, size=(20, 2)) for _ in pairs], features))
+    tracks = build_tracks(features, [Matches.joined(pairs, [rng.integers(30, size=(20, 2)) for _ in pairs], features)])
     assert len(np.unique(tracks.features)) == len(tracks.features) > 150
     assert len(np.unique(tracks.point * 6 + features.photo[tracks.features])) == len(tracks.features)
 
@@ -147,11 +147,11 @@ def test_misplaced_and_missing_cameras_are_registered_again():
     shoot = shoot_of(orbit(rng, 8))
     seen = Sightings.of(shoot, cloud(rng), rng)
     collection, matches = replace(seen.collection, cameras=PLAIN), seen.matches()
-    good = triangulate(collection, shoot.poses, build_tracks(collection.features, matches), 4.0, 0)
+    good = triangulate(collection, shoot.poses, build_tracks(collection.features, [matches]), 4.0, 0)
     poses = shoot.poses.copy()
     poses[[2, 5], :, 3] += 2
     model = complete(
-        Reconstruction(collection, poses, good.points, good.tracks).where(good.photo != 5), matches, None, 0
+        Reconstruction(collection, poses, good.points, good.tracks).where(good.photo != 5), matches, None, None, 0
     )
     assert model.observation_counts.min() > 500
     assert errors_of(model, shoot).positions.max() < 0.02

@@ -1,8 +1,11 @@
 """Reading the keypoints and verified matches of a COLMAP database, without changing it."""
 
+import json
 import sqlite3
-from contextlib import closing
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +14,7 @@ import numpy as np
 from resect.geometry.cameras import Cameras
 from resect.io.colmap_cameras import from_colmap
 from resect.io.positions import Geotags
-from resect.runtime.arrays import Array, lengths, normalized
+from resect.runtime.arrays import Array, lengths, normalized, starts_from_sizes
 from resect.runtime.errors import InputError
 from resect.sfm.data import Collection, Features, FocalSource, Matches
 
@@ -21,19 +24,51 @@ WGS84 = 0
 _GRAY = 128
 
 
-def read_colmap_database(path: Path) -> tuple[Collection, Matches, Geotags]:
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     if not path.is_file():
         raise InputError(f"{path} is not a file")
     # Even a read-only connection leaves -wal and -shm files, unless told that there is no log to replay.
     mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
     try:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", uri=True)) as database:
-            collection, geotags = _with_priors(database, _read_collection(database))
-            return collection, _read_matches(database, collection), geotags
+            yield database
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (sqlite3.Error, ValueError, TypeError) as error:
         raise InputError(f"{path} is not a sound COLMAP database ({error})") from None
+
+
+@dataclass(frozen=True)
+class StoredMatches:
+    """The verified pairs, whose matches are read when asked for."""
+
+    path: Path
+    collection: Collection
+    pair_ids: Array
+    pairs: Array
+    sizes: Array
+
+    def of_pairs(self, chosen: Array) -> Matches:
+        query = (
+            "SELECT data FROM two_view_geometries WHERE pair_id IN (SELECT value FROM json_each(?)) ORDER BY pair_id"
+        )
+        pairs, sizes, names = self.pairs[chosen], self.sizes[chosen], self.collection.names
+        starts, firsts = starts_from_sizes(sizes), self.collection.features.starts
+        with _opened(self.path) as database:
+            rows = database.execute(query, (json.dumps(self.pair_ids[chosen].tolist()),))
+            local = _table(starts[-1], 2, b"".join(chain.from_iterable(rows)), "<u4")
+            if len(wrong := np.argwhere(np.maximum.reduceat(local, starts[:-1]) >= np.diff(firsts)[pairs])):
+                first, second = pairs[wrong[0, 0]]
+                raise InputError(f"a match of {names[first]} and {names[second]} names a keypoint that does not exist")
+        features = np.repeat(firsts[pairs].astype(np.int32), sizes, axis=0)
+        return Matches(pairs, starts, np.add(features, local.view(np.int32), out=features))
+
+
+def read_colmap_database(path: Path) -> tuple[Collection, StoredMatches, Geotags]:
+    with _opened(path) as database:
+        collection, geotags = _with_priors(database, _read_collection(database))
+        return collection, StoredMatches(path, collection, *_read_pairs(database, collection)), geotags
 
 
 def _table(rows: int, columns: int, data: bytes | None, dtype: str) -> Array:
@@ -120,19 +155,18 @@ def _with_priors(database: Any, collection: Collection) -> tuple[Collection, Geo
     return replace(collection, cues=cues), Geotags(geodetic, None, geodetic[:, [1, 0, 2]], accuracies)
 
 
-def _read_matches(database: Any, collection: Collection) -> Matches:
-    photo_of = {image_id: photo for photo, image_id in enumerate(collection.ids.tolist())}
-    query = "SELECT pair_id, rows, data FROM two_view_geometries WHERE rows > 0 AND config != ? ORDER BY pair_id"
-    pairs, local, counts = [], [], np.diff(collection.features.starts)
-    for pair_id, rows, data in database.execute(query, (_WATERMARK,)):
-        first, second = (photo_of.get(image_id) for image_id in divmod(pair_id, PAIR_BASE))
-        if first is not None and second is not None and first != second:  # images may have been deleted
-            table = _table(rows, 2, data, "<u4")
-            if table[:, 0].max() >= counts[first] or table[:, 1].max() >= counts[second]:
-                names = f"{collection.names[first]} and {collection.names[second]}"
-                raise InputError(f"a match of {names} names a keypoint that does not exist")
-            pairs.append((first, second))
-            local.append(table.view(np.int32))
-    if not pairs:
+def _read_pairs(database: Any, collection: Collection) -> tuple[Array, Array, Array]:
+    """Their ids, photos and numbers of matches."""
+    query = (
+        "SELECT pair_id, rows, length(data) FROM two_view_geometries WHERE rows > 0 AND config != ? ORDER BY pair_id"
+    )
+    table = np.fromiter(chain.from_iterable(database.execute(query, (_WATERMARK,))), np.int64).reshape(-1, 3)
+    ids, order = np.column_stack(np.divmod(table[:, 0], PAIR_BASE)), np.argsort(collection.ids)
+    pairs = order[np.searchsorted(collection.ids, ids, sorter=order).clip(max=len(order) - 1)].astype(np.int32)
+    present = (collection.ids[pairs] == ids).all(axis=1) & (ids[:, 0] != ids[:, 1])  # images may have been deleted
+    if not present.any():
         raise InputError("it has no verified matches (two_view_geometries); run a COLMAP matcher or verification first")
-    return Matches.joined(pairs, local, collection.features)
+    pair_ids, sizes, stored = table[present].T
+    if np.any(stored / 8 != sizes):
+        raise ValueError("a pair's matches are not as many as it states")
+    return pair_ids, pairs[present], sizes

@@ -88,9 +88,9 @@ def _kernels(size: int) -> tuple[Callable[..., bool], Callable[..., None]]:
         return True
 
     @kernel
-    def substitute(starts: Array, columns: Array, factor: Array, x: Array) -> None:
+    def substitute(starts: Array, columns: Array, factor: Array, half: bool, x: Array) -> None:
         rest = stack(size)
-        for j in range(len(x)):
+        for j in range(0 if half else len(x)):
             for a in range(size):
                 rest[a] = x[j, a]
             set_product(x[j], 1.0, rest, factor[starts[j]], size, 1, size)
@@ -176,12 +176,15 @@ class Cholesky:
         slot = np.empty(len(self._position), np.int64)
         return _kernels(self._size)[0](matrix.blocks, entries, self._starts, columns, above, slot, factor)
 
-    def solve(self, right_side: Array) -> Array:
-        """x (n, size) with A x = right_side, for the matrix last factorised."""
+    def solve(self, right_side: Array, half: bool = False) -> Array:
+        """x (n, size) with A x = right_side, for the matrix last factorised.
+
+        With `half`, U x = right_side, which turns white noise into noise of covariance A⁻¹.
+        """
         _, columns, _, factor = self._storage
         x = np.empty_like(right_side)
         x[self._position] = right_side
-        _kernels(self._size)[1](self._starts, columns, factor, x)
+        _kernels(self._size)[1](self._starts, columns, factor, half, x)
         return x[self._position]
 
     def selected_inverse(self) -> Array:

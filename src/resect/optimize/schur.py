@@ -1,13 +1,14 @@
 """A problem's cost, linearisation and damped step, by elimination onto the kept variables."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from resect.linear.blocks import BlockMatrix, aligned_empty
 from resect.linear.cholesky import Cholesky
-from resect.linear.conjugate_gradients import block_jacobi, conjugate_gradients
+from resect.linear.conjugate_gradients import Operator, block_jacobi, conjugate_gradients
 from resect.optimize.batches import Batch
 from resect.optimize.damping import SMALLEST_CURVATURE, SMALLEST_DAMPING
 from resect.optimize.levenberg_marquardt import LinearSolver
@@ -21,12 +22,14 @@ from resect.optimize.schur_kernels import (
     reduce_kernel,
 )
 from resect.optimize.structure import Structure, reduced_pattern
+from resect.optimize.two_level import TwoLevel
 from resect.optimize.variables import State, Variables
 from resect.runtime.arrays import Array
 from resect.runtime.threads import parallel_map, parallel_ranges
 
 _GRAIN = 8000
 _LONG_TRACKS = 500  # kept unknowns for each eliminated variable, from which forming S outlasts conjugate gradients
+_FEW_KEPT = 200  # up to which the diagonal blocks precondition well enough
 _CG_TOLERANCE, _CG_ITERATIONS, _SLOW_CG = 0.02, 500, 40
 
 
@@ -61,13 +64,6 @@ class SchurObjective:
         """Whether Wᵀ V⁻¹ W is only applied, and never formed."""
         self.pattern = reduced_pattern(structure.links, structure.direct, not self.implicit)
         (count, size), (inner_count, inner) = structure.free.shape, structure.inner_free.shape
-        parts = len(structure.part_bounds) - 1
-        self._hessians = aligned_empty(parts, count + len(structure.direct[1]), size, size)
-        self._gradients = aligned_empty(parts, count, size)
-        self._inner_hessian, self._inverses = np.empty((2, inner_count, inner, inner))
-        self._inner_gradient = np.empty((inner_count, inner))
-        self._coupling = aligned_empty(len(structure.links[1]), inner, size)
-        self._reduced = BlockMatrix(self.pattern, aligned_empty(len(self.pattern.columns), size, size))
         self._least_cost, self._rough_first = np.inf, False
         self.cholesky = Cholesky(self.pattern, size) if linear_solver == "cholesky" else None
         # On a large graph with many edges at each node, even finding an order can outlast conjugate gradients.
@@ -75,6 +71,20 @@ class SchurObjective:
         self._undecided = linear_solver == "auto" and not self.implicit
         if self._undecided and not (well_connected and count > 100):
             self._consider_cholesky()
+            # Without a factor S is only multiplied by, which W does sooner unless it is much the larger.
+            if (
+                structure.eliminated
+                and not self.cholesky
+                and 3 * size * len(self.pattern.columns) > inner * tracks.sum()
+            ):
+                self.implicit, self.pattern = True, reduced_pattern(structure.links, structure.direct, False)
+        parts = len(structure.part_bounds) - 1
+        self._hessians = aligned_empty(parts, count + len(structure.direct[1]), size, size)
+        self._gradients = aligned_empty(parts, count, size)
+        self._inner_hessian, self._inverses = np.empty((2, inner_count, inner, inner))
+        self._inner_gradient = np.empty((inner_count, inner))
+        self._coupling = aligned_empty(len(structure.links[1]), inner, size)
+        self._reduced = BlockMatrix(self.pattern, aligned_empty(len(self.pattern.columns), size, size))
 
     @property
     def is_plain(self) -> bool:
@@ -83,7 +93,7 @@ class SchurObjective:
 
     def _consider_cholesky(self) -> None:
         """A block product takes as long as one block of a matrix–vector product, of which CG may need hundreds."""
-        cholesky, blocks = Cholesky(self.pattern, self.structure.size), len(self._reduced.blocks)
+        cholesky, blocks = Cholesky(self.pattern, self.structure.size), len(self.pattern.columns)
         self.cholesky, self._undecided = cholesky if cholesky.block_products <= max(2e6, 300 * blocks) else None, False
         # Far from the optimum a rough step will do, so a dear factorisation waits until little is left to gain.
         self._rough_first = self.cholesky is not None and cholesky.block_products > max(2e6, 60 * blocks)
@@ -100,7 +110,7 @@ class SchurObjective:
         self._linearize(state, self._newton)
 
     def _linearize(self, state: State, exact: bool) -> None:
-        self._exact_at = state if exact else None
+        self._exact_at, self._state = state if exact else None, state
         structure, inner = self.structure, self.structure.inner_free.shape[1]
         whitens = self.whiteners is not None and not exact
         self._whiteners = self.whiteners(state) if self.whiteners and whitens else np.empty((0, 1, 1))
@@ -175,7 +185,7 @@ class SchurObjective:
         )
 
     def solve(self, damping: float) -> tuple[tuple[Array, Array], float] | None:
-        if not (reduced := self._eliminate(damping)) or (step := self._solve_reduced(reduced[0])) is None:
+        if not (reduced := self._eliminate(damping)) or (step := self._solve_reduced(*reduced)) is None:
             if self._exact_at is None:
                 return None
             self._linearize(
@@ -196,6 +206,14 @@ class SchurObjective:
     def factorize(self, damping: float, cholesky: Cholesky) -> bool:
         """Prepare the three methods below, which apply the inverse of the damped Hessian to other right sides."""
         return self._eliminate(damping) is not None and cholesky.factorize(self._reduced)
+
+    def factorize_roughly(self, damping: float) -> bool:
+        """The same with `two_level` in place of a Cholesky factor."""
+        return (reduced := self._eliminate(damping)) is not None and self._factorize_two_level(reduced[1])
+
+    def conditional_variances(self) -> Array:
+        """Of the eliminated variables, given the kept ones: the diagonal of V⁻¹."""
+        return np.einsum("eii->ei", self._inverses).copy()
 
     def reduce_sides(self, kept: Array, inner: Array) -> Array:
         """bk − Wᵀ V⁻¹ be, for a stack of right sides."""
@@ -240,14 +258,17 @@ class SchurObjective:
         parallel_ranges(reduce_range, len(pattern), len(pattern) * _GRAIN // max(work, 1))
         return gradient
 
-    def _multiply(self, x: Array) -> Array:
+    def multiply(self, x: Array) -> Array:
+        """S x."""
+        if not self.implicit:
+            return self._reduced @ x
         structure, multiply = self.structure, fill_product_kernel(self._inverses.shape[1], self.structure.size)
 
         def fill(start: int, stop: int) -> Array:
             multiply(start, stop, *structure.links[:2], self._coupling, self._inverses, x, y := np.zeros_like(x))
             return y
 
-        grain = len(self._inverses) * 500_000 // max(self._coupling.size, 1)
+        grain = len(self._inverses) * max(500_000, 40 * x.size) // max(self._coupling.size, 1)  # each piece has its y
         return self._reduced @ x + sum(parallel_ranges(fill, len(self._inverses), grain)) * structure.free
 
     def hessian(self) -> BlockMatrix:
@@ -255,14 +276,27 @@ class SchurObjective:
         self._reduce(1 - self.structure.free)
         return self._reduced
 
-    def _solve_reduced(self, gradient: Array) -> Array | None:
+    @cached_property
+    def two_level(self) -> TwoLevel:
+        return TwoLevel(self.structure, self.pattern, self.implicit)
+
+    def _factorize_two_level(self, added: Array) -> bool:
+        points = next((self._state[group] for group in self.structure.eliminated), self._inner_gradient)
+        return self.two_level.factorize(self._reduced, self._hessian, added, self._coupling, self._inverses, points)
+
+    def _preconditioner(self, added: Array) -> Operator:
+        if len(added) > _FEW_KEPT and self._factorize_two_level(added):
+            return self.two_level
+        return block_jacobi(self._reduced)
+
+    def _solve_reduced(self, gradient: Array, added: Array) -> Array | None:
         matrix = self._reduced
         if self.cholesky and not self._rough_first:
             return self.cholesky.solve(-gradient) if self.cholesky.factorize(matrix) else None
         step, iterations = conjugate_gradients(
-            self._multiply if self.implicit else matrix.__matmul__,
+            self.multiply,
             -gradient,
-            block_jacobi(matrix),
+            self._preconditioner(added),
             _CG_TOLERANCE,
             _CG_ITERATIONS,
         )

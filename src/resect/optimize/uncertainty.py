@@ -17,6 +17,8 @@ from resect.optimize.variables import State, Variables
 from resect.runtime.arrays import Array
 from resect.runtime.errors import ResectError
 
+NULL_BELOW = 300  # times the damping: the curvature of a gauge freedom
+
 
 @dataclass(frozen=True)
 class Modes:
@@ -71,21 +73,27 @@ def _lowest(solve: Callable[[Array], Array], diagonal: Array, count: int, rounds
     return 1 / values, steps @ turn[:, ::-1] / values
 
 
+def least_damping(factorize: Callable[[float], bool]) -> float:
+    """With which the Hessian has been factorised."""
+    damping = 1e-13
+    while not factorize(damping):
+        if (damping := damping * 30) > 1e-5:
+            raise ResectError("the Hessian is not finite, so there is no covariance")
+    return damping
+
+
 class SparseCurvature:
     """The gauge is found in the reduced system, and held there by one component for each of its freedoms."""
 
     def __init__(self, objective: SchurObjective, state: State) -> None:
         objective.linearize(state)
         self._objective, structure, self.layout = objective, objective.structure, Layout(list(state))
-        self._cholesky, self._damping = objective.cholesky or Cholesky(objective.pattern, structure.size), 1e-13
-        while not objective.factorize(self._damping, self._cholesky):
-            if (damping := self._damping * 30) > 1e-5:
-                raise ResectError("the Hessian is not finite, so there is no covariance")
-            self._damping = damping
+        self._cholesky = objective.cholesky or Cholesky(objective.pattern, structure.size)
+        self._damping = least_damping(lambda damping: objective.factorize(damping, self._cholesky))
         kept_shape, count = structure.free.shape, 10
         while True:
             values, modes = _lowest(self._solve_reduced, objective.diagonals()[0].ravel(), count, 3)
-            null = modes[:, values < 300 * self._damping]
+            null = modes[:, values < NULL_BELOW * self._damping]
             if null.shape[1] < count:
                 break
             count *= 4

@@ -14,6 +14,7 @@ from resect.optimize.problem import Problem, solve_stage
 from resect.optimize.residuals import residual
 from resect.optimize.solution import Solution
 from resect.optimize.variables import Variables
+from resect.optimize.variances import variances
 from resect.runtime.arrays import Array
 from resect.sfm.anchors import ROBUST_BEYOND, Anchors, add_offsets, geotag_error, hold_upright
 from resect.sfm.data import Collection, Reconstruction
@@ -29,6 +30,7 @@ ROUGH = (FOCAL, K1)
 EVERYTHING = tuple(range(8))
 _LOSS = Cauchy(2.0)  # in standard deviations
 _MARK_NOISE_PX = 0.5
+_ALWAYS_EXACT = 200  # photos, up to which even a dense factorisation gives the variances soon
 _USUAL_READOUT_S = 0.03
 _GIMBAL_NOISE, _GIMBAL_BIAS = np.radians([0.5, 2.0])
 
@@ -130,16 +132,17 @@ def _state(
     free: Sequence[int],
     noise: Array,
     anchors: Anchors | None,
-    hold_centers: bool = False,
+    held: Array | bool = False,
     shutter: tuple[Variables, Array] | None = None,
 ) -> tuple[Variables, Variables, Variables]:
     """Fills the problem, and returns its poses, intrinsics and points."""
     collection, cameras = model.collection, model.collection.cameras
-    poses = problem.variables(model.poses, Pose3, held=np.array([[False] * 3 + [hold_centers] * 3]))
+    poses = problem.variables(model.poses, Pose3, held=held)
     points = problem.variables(
         np.vstack([model.points, np.nan_to_num(anchors.control.points)]) if anchors else model.points
     )
     varying = cameras.variable & np.isin(range(8), free) & ~collection.calibrated[:, None]
+    varying[collection.camera[~poses.free.any(axis=1)]] = False
     intrinsics = problem.variables(cameras.intrinsics, held=~varying)
 
     seen = collection.features.keypoints.take(model.tracks.features, axis=0)
@@ -183,11 +186,14 @@ def adjust(
     options: Options,
     anchors: Anchors | None = None,
     *,
-    hold_centers: bool = False,
+    held: Array | bool = False,
 ) -> Reconstruction:
-    """Refine poses, points and the `free` intrinsics, given each observation's noise in pixels."""
-    unknowns = _state(problem := Problem(), model, free, noise, anchors, hold_centers)
-    return _solved(model, solve_stage(problem, options), unknowns)
+    """Refine poses, points and the `free` intrinsics, given each observation's noise in pixels.
+
+    `held` is of the poses, as for `Problem.variables`. A photo that is held altogether holds its calibration too.
+    """
+    unknowns = _state(problem := Problem(), model, free, noise, anchors, held)
+    return _solved(model, solve_stage(problem, replace(options, eliminate=unknowns[2])), unknowns)
 
 
 def adjust_readouts(
@@ -212,7 +218,6 @@ def standard_deviations(model: Reconstruction, anchors: Anchors | None) -> tuple
     """
     noise = noise_px(model)
     poses, _, points = _state(problem := Problem(), model, EVERYTHING, noise, anchors)
-    solution, weight = solve_stage(problem, Options(0, linear_solver="cholesky")), anchor_weight(model, noise)
-    blocks = solution.covariance(poses)[:, 3:, 3:], solution.covariance(points)[: len(model.points)]
-    cameras, own = (weight * np.sqrt(np.maximum(np.einsum("nii->n", block), 0)) for block in blocks)
-    return cameras, own
+    centers, own = variances(problem, poses, points, insist=len(model.poses) <= _ALWAYS_EXACT)
+    weight = anchor_weight(model, noise)
+    return weight * np.sqrt(centers[:, 3:].sum(axis=1)), weight * np.sqrt(own[: len(model.points)].sum(axis=1))

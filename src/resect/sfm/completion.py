@@ -1,5 +1,6 @@
 """From a rough model to a finished one: every point, every camera that can be placed, and the last adjustment."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +20,7 @@ from resect.sfm.view_graph import agreeing_matches, pixel_units
 
 _MAX_ERROR_PX, _MAX_DEVIATIONS = 4.0, 6.0
 _REGISTRATION_ROUNDS = 8
+_ADJUSTED_WHOLE = 200  # photos
 
 
 def matches_that_agree(model: Reconstruction, matches: Matches, pixels: float) -> Matches:
@@ -31,20 +33,41 @@ def matches_that_agree(model: Reconstruction, matches: Matches, pixels: float) -
 def _retriangulated(model: Reconstruction, matches: Matches, seed: int) -> tuple[Reconstruction, Array]:
     """Tracks and points anew, from the matches that agree with the poses; and the photos where most do not."""
     collection, agreeing = model.collection, matches_that_agree(model, matches, _MAX_ERROR_PX / 2)
-    model = triangulate(collection, model.poses, build_tracks(collection.features, agreeing), _MAX_ERROR_PX, seed)
+    model = triangulate(collection, model.poses, build_tracks(collection.features, [agreeing]), _MAX_ERROR_PX, seed)
     offered, kept = (
         np.bincount(own.pairs.ravel(), np.repeat(own.sizes, 2), len(collection)) for own in (matches, agreeing)
     )
     return supported(model), kept < 0.5 * offered
 
 
-def _settled(model: Reconstruction, matches: Matches, seed: int) -> Reconstruction:
-    """After cameras were added: adjust on a few tracks, so that their poses are as good as the others'."""
-    collection, matches = model.collection, matches_that_agree(model, matches, 2 * _MAX_ERROR_PX)
-    tracks = build_tracks(collection.features, matches)
+def _settled(model: Reconstruction, matches: Matches, added: Array, seed: int) -> Reconstruction:
+    """After cameras were added: adjust on a few tracks, so that their poses are as good as the others'.
+
+    In a large model only they and their neighbours move.
+    """
+    moving = added | (len(added) <= _ADJUSTED_WHOLE)
+    moving[matches.pairs[moving[matches.pairs].any(axis=1)]] = True
+    collection, matches = model.collection, matches_that_agree(model, matches.touching(moving), 2 * _MAX_ERROR_PX)
+    tracks = build_tracks(collection.features, [matches])
     tracks = covering_tracks(collection.features, tracks, matches, 200)
     model = triangulate(collection, model.poses, tracks, 2 * _MAX_ERROR_PX, seed)
-    return adjust(model, EVERYTHING, noise_px(model), Options(10, tolerance=1e-3)) if len(model.points) else model
+    if len(model.points):
+        model = adjust(model, EVERYTHING, noise_px(model), Options(10, tolerance=1e-3), held=~moving)
+    return model
+
+
+def _extended(model: Reconstruction, spare: Iterable[Matches], seed: int) -> Reconstruction:
+    """With the observations and points that further matches give. Most of them tell nothing new."""
+    collection, placed = model.collection, model.observation_counts > 0
+    point = model.tracks.point_of_features(len(collection.features.photo))
+    point = np.where(point < 0, ~np.arange(len(point), dtype=np.int32), point)
+
+    def new(matches: Matches) -> Matches:
+        matches = matches.where(np.not_equal(*point.take(matches.features).T)).among(placed)
+        return matches_that_agree(model, matches, _MAX_ERROR_PX / 2)
+
+    tracks = build_tracks(collection.features, map(new, spare), model.tracks)
+    return supported(triangulate(collection, model.poses, tracks, _MAX_ERROR_PX, seed))
 
 
 def _filtered(model: Reconstruction) -> Reconstruction:
@@ -53,8 +76,10 @@ def _filtered(model: Reconstruction) -> Reconstruction:
     return supported(model.where(keep & well_seen(model, keep)))
 
 
-def complete(model: Reconstruction, matches: Matches, anchors: Anchors | None, seed: int) -> Reconstruction:
-    """It may end with no points."""
+def complete(
+    model: Reconstruction, matches: Matches, spare: Iterable[Matches] | None, anchors: Anchors | None, seed: int
+) -> Reconstruction:
+    """It may end with no points. `spare` are the pairs that no earlier stage has used."""
     placed, retried = model.observation_counts > 0, np.zeros(len(model.poses), int)
     with progress.stage("triangulation"):
         for remaining in reversed(range(_REGISTRATION_ROUNDS)):
@@ -69,7 +94,9 @@ def complete(model: Reconstruction, matches: Matches, anchors: Anchors | None, s
                 break
             placed, retried = (counts > 0) | better, retried + better
             model = replace(model, poses=np.where(better[:, None, None], poses, model.poses))
-            model = _settled(model, matches.among(placed), seed)
+            model = _settled(model, matches.among(placed), better, seed)
+        if spare and len(model.points):
+            model = _extended(model, spare, seed)
     with progress.stage("adjustment"):
         for tolerance in (1e-3, 1e-4):
             if len(model.points):

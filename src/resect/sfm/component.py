@@ -1,6 +1,7 @@
 """The model of one connected group of photos: which start to trust, and the way from there to the map."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -132,8 +133,10 @@ def _best_attempt(
     return first, f"it {first.doubt}, but the discrete start did no better"
 
 
-def reconstruct_component(collection: Collection, matches: Matches, start: Start, seed: int) -> Component:
-    """Raises NoModel."""
+def reconstruct_component(
+    collection: Collection, matches: Matches, spare: Iterable[Matches] | None, start: Start, seed: int
+) -> Component:
+    """Raises NoModel. `spare` pairs are read once, at the end."""
     graph = _view_graph(collection, matches, seed)
     plausible = np.flatnonzero(~too_far_apart(graph, collection.cues.geotags))
     vetoed = len(matches) - len(plausible)
@@ -154,7 +157,7 @@ def reconstruct_component(collection: Collection, matches: Matches, start: Start
         raise InputError("the control points fit only a camera quite unlike that of the photos; check their heights")
     with progress.stage("rolling shutter"):
         model = without_rolling_shutter(model, placement.anchors)
-    model = complete(model, matches, placement.anchors, seed)
+    model = complete(model, matches, spare, placement.anchors, seed)
     if len(model.points) < _LEAST_POINTS:
         raise NoModel(TOO_FEW_POINTS, attempt.model.observation_counts > 0)
     with progress.stage("placement"):

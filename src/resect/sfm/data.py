@@ -150,6 +150,10 @@ class Matches:
         inside = flags[self.pairs].all(axis=1)
         return self if inside.all() else self.of_pairs(np.flatnonzero(inside))
 
+    def touching(self, flags: Array) -> Matches:
+        """The pairs with a flagged photo."""
+        return self.of_pairs(np.flatnonzero(flags[self.pairs].any(axis=1)))
+
     def where(self, keep: Array) -> Matches:
         """The same pairs, with only some matches."""
         return Matches(self.pairs, starts_from_sizes(keep)[self.starts], self.features.compress(keep, axis=0))

@@ -12,6 +12,7 @@ from resect.sfm.data import Collection, Matches, Reconstruction, Tracks
 from resect.sfm.graphs import spanning_forest
 from resect.sfm.rough import NoModel
 from resect.sfm.start_names import Start
+from resect.sfm.working_pairs import MatchSource, in_pieces, working_pairs
 
 NO_OVERLAP = "it overlaps no other photo; take photos that each share most of their view with the next"
 _NOT_HELD = "it shares too few points with the other photos to be placed; take more photos between it and them"
@@ -35,18 +36,31 @@ def _groups(matches: Matches, remaining: Array) -> list[Array]:
     return [np.flatnonzero(component == root) for root in np.flatnonzero(np.bincount(component) > 1)]
 
 
-def _matched_part(collection: Collection, matches: Matches, photos: Array) -> tuple[Collection, Matches, Array]:
-    """Some photos, with only the features that are matched among them; and those features' old numbers."""
-    matches = matches.among(np.isin(np.arange(len(collection)), photos))
-    matched = np.zeros(collection.features.starts[-1], bool)
-    matched[matches.features] = True
-    features, renumbered = np.flatnonzero(matched), np.cumsum(matched, dtype=np.int32) - 1
-    own = Matches(np.searchsorted(photos, matches.pairs).astype(np.int32), matches.starts, renumbered[matches.features])
-    return collection.part(photos, features), own, features
+class _Part:
+    """Some photos, with only the features that are matched among them, or `also` flagged."""
+
+    def __init__(self, whole: Collection, photos: Array, matches: Matches, also: Array) -> None:
+        starts, rows = rows_of_groups(whole.features.starts, photos)
+        self.holds, self._photos = np.isin(np.arange(len(whole)), photos), photos
+        self._shifts = (whole.features.starts[photos] - starts[:-1]).astype(np.int32)
+        matches, matched = self._shifted(matches.among(self.holds)), also[rows]
+        matched[matches.features] = True
+        self.features, self._numbers = rows[matched], np.cumsum(matched, dtype=np.int32) - 1
+        """Their numbers in the whole."""
+        self.collection = whole.part(photos, self.features)
+        self.matches = replace(matches, features=self._numbers.take(matches.features))
+
+    def _shifted(self, matches: Matches) -> Matches:
+        pairs = np.searchsorted(self._photos, matches.pairs).astype(np.int32)
+        return Matches(pairs, matches.starts, matches.features - np.repeat(self._shifts[pairs], matches.sizes, axis=0))
+
+    def renumbered(self, matches: Matches) -> Matches:
+        matches = self._shifted(matches)
+        return replace(matches, features=self._numbers.take(matches.features))
 
 
 def _with_all_features(model: Reconstruction, whole: Collection, photos: Array, features: Array) -> Reconstruction:
-    """A model of `_matched_part`, without the photos that observe nothing, and with every feature of the others."""
+    """A model of a `_Part`, without the photos that observe nothing, and with every feature of the others."""
     placed = np.flatnonzero(model.observation_counts)
     rows = rows_of_groups(whole.features.starts, photos[placed])[1]
     restored = (whole if len(placed) == len(whole) else whole.part(photos[placed], rows)).features
@@ -61,21 +75,27 @@ def _with_all_features(model: Reconstruction, whole: Collection, photos: Array, 
 
 
 def map_collection(
-    collection: Collection, matches: Matches, *, start: Start = "auto", choose_lenses: bool = True, seed: int = 0
+    collection: Collection, source: MatchSource, *, start: Start = "auto", choose_lenses: bool = True, seed: int = 0
 ) -> Mapping:
     """`choose_lenses` lets a camera become a fisheye where that fits clearly better."""
     everyone = np.arange(len(collection))
+    with progress.stage("reading"):
+        working = working_pairs(source, len(collection), seed)
+        matches, in_spare = source.of_pairs(np.flatnonzero(working)), np.zeros(collection.features.starts[-1], bool)
+        for piece in in_pieces(source, ~working):
+            in_spare[piece.features] = True
     reasons = np.where(np.isin(everyone, matches.pairs), _NOT_HELD, NO_OVERLAP).astype(object)
     with progress.stage("calibration"):
         collection = calibrate(collection, matches, choose_lenses, seed)
     components, pending = [], _groups(matches, np.ones(len(collection), bool))
     while pending:
-        photos = pending.pop()
-        part, own_matches, features = _matched_part(collection, matches, photos)
+        part = _Part(collection, photos := pending.pop(), matches, in_spare)
+        unused = ~working & part.holds[source.pairs[:, 0]] & part.holds[source.pairs[:, 1]]
+        spare = map(part.renumbered, in_pieces(source, unused)) if unused.any() else None
         try:
-            found = reconstruct_component(part, own_matches, start, seed)
+            found = reconstruct_component(part.collection, part.matches, spare, start, seed)
             done, reason = found.model.observation_counts > 0, None
-            model = _with_all_features(found.model, collection, photos, features)
+            model = _with_all_features(found.model, collection, photos, part.features)
             components.append(replace(found, model=model, placement=found.placement.of_photos(np.flatnonzero(done))))
         except NoModel as failure:
             done, reason = failure.photos, failure.reason

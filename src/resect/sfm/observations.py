@@ -33,7 +33,7 @@ def refined(
     A refined keypoint's scale becomes that of a detected one that is as precise, for the adjustment to weigh it by.
     """
     matches, count = matches.among(np.isin(np.arange(len(described)), list(patches))), len(features.keypoints)
-    tracks = build_tracks(features, matches)
+    tracks = build_tracks(features, [matches])
     point, references = tracks.point_of_features(count), _references(tracks, matches, count)
     templates, keypoints = np.empty((len(tracks), AREA), np.uint8), features.keypoints.copy()
     is_reference, moved = np.zeros((2, count), bool)

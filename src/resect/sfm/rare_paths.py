@@ -9,17 +9,29 @@ from resect.optimize.levenberg_marquardt import Options
 from resect.sfm.averaging import average_rotations
 from resect.sfm.bundle import ROUGH, adjust, adjust_readouts
 from resect.sfm.cues import Control
-from resect.sfm.data import Matches, Reconstruction
+from resect.sfm.data import Matches, Reconstruction, Tracks
 from resect.sfm.discrete_positions import discrete_positions
 from resect.sfm.placement import place
 from resect.sfm.positions import Rays
 from resect.sfm.registration import resect_photos
 
 
+def _scrap_of(model: Reconstruction) -> Reconstruction:
+    """The photo that sees most, the few that share most with it, and some of their points."""
+    best = model.tracks.point[model.photo == np.argmax(model.observation_counts)]
+    shared = np.bincount(model.of_points(best).photo, minlength=len(model.poses))
+    photos = np.sort(np.argsort(-shared, kind="stable")[:12])
+    model = model.where(np.isin(model.photo, photos))
+    model = model.of_points(np.arange(0, len(model.points), 1 + len(model.points) // 200))
+    features, renumbered = np.unique(model.tracks.features, return_inverse=True)
+    tracks = Tracks(model.tracks.starts, renumbered.astype(np.int32))
+    return Reconstruction(model.collection.part(photos, features), model.poses[photos], model.points, tracks)
+
+
 def compile_rare_paths(model: Reconstruction) -> None:
     """Runs them on a scrap of any model, and discards the results."""
+    model = _scrap_of(model)
     count, pair = len(model.poses), np.array([[0, 1]])
-    model = model.of_points(np.arange(0, len(model.points), 1 + len(model.points) // 200))
     # Control points at some of its own points, and geotags on its cameras, both a hundred times larger.
     rows = np.flatnonzero(model.tracks.point < 8)
     marks = (

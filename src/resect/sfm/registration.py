@@ -15,13 +15,19 @@ _THRESHOLD_PX = 8.0
 
 @kernel
 def _grow(
-    starts: Array, photo: Array, point: Array, own_starts: Array, own: Array, views: Array, ties: Array, queue: Array
-) -> int:
-    """Extend the two photos at the head of the queue by every photo that sees enough points of those before it."""
+    starts: Array, photo: Array, point: Array, own_starts: Array, own: Array, halts: Array, views: Array, ties: Array,
+    queue: Array,
+) -> int:  # fmt: skip
+    """Extend the two photos at the head of the queue by every photo that sees enough points of those before it.
+
+    One that `halts` is reached, but leads no further.
+    """
     length = 2
     for position in range(len(queue)):
         if position == length:
             break
+        if halts[queue[position]] and position > 1:
+            continue
         for at in range(own_starts[queue[position]], own_starts[queue[position] + 1]):
             seen = point[own[at]]
             views[seen] += 1
@@ -34,20 +40,25 @@ def _grow(
 
 
 def rigid_photos(model: Reconstruction) -> Array:
-    """(photos,) the largest set that has one scale. A camera that shares points with just one other can slide."""
+    """(photos,) the largest set that has one scale.
+
+    A camera that shares points with just one other can slide. Two sets have one scale if they share two cameras.
+    """
     count, tracks = len(model.poses), model.tracks
     own_starts, own = group_by(model.photo, count)
     best, untried = np.zeros(count, bool), np.diff(own_starts) > 0
-    while np.count_nonzero(untried) > np.count_nonzero(best):
+    while untried.any():
         first = np.argmax(np.diff(own_starts) * untried)
         shared = tracks.of_points(tracks.point[own[own_starts[first] : own_starts[first + 1]]])
         partners = np.bincount(model.collection.features.photo[shared.features], minlength=count)
         partners[first], queue = 0, np.empty(count, np.int32)
         queue[:2] = first, np.argmax(partners)
         counters = np.zeros(len(tracks), np.int32), np.zeros(count, np.int32)
-        reached = queue[: _grow(tracks.starts, model.photo, tracks.point, own_starts, own, *counters, queue)]
+        reached = queue[: _grow(tracks.starts, model.photo, tracks.point, own_starts, own, best, *counters, queue)]
         untried[reached] = False
-        if len(reached) > np.count_nonzero(best):
+        if np.count_nonzero(best[reached]) >= 2:
+            best[reached] = True
+        elif len(reached) > np.count_nonzero(best):
             best = np.isin(np.arange(count), reached)
     return best
 
@@ -66,7 +77,7 @@ def supported(model: Reconstruction) -> Reconstruction:
 def resect_photos(model: Reconstruction, matches: Matches, wanted: Array, seed: int) -> tuple[Array, Array]:
     """Poses (photos, 3, 4) for the wanted photos from their matches to the model's points, and each one's inliers."""
     collection, features, bearings = model.collection, model.collection.features, model.collection.all_bearings
-    touching = matches.of_pairs(np.flatnonzero(wanted[matches.pairs].any(axis=1))).features
+    touching = matches.touching(wanted).features
     feature, point = touching.ravel(), model.tracks.point_of_features(len(bearings))[touching[:, ::-1].ravel()]
     usable = wanted[features.photo[feature]] & (point >= 0)
     by_feature, point, _ = distinct_pairs(feature[usable], point[usable], len(bearings), len(model.points))

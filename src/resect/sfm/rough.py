@@ -56,7 +56,7 @@ def _only_turned(collection: Collection, poses: Array, tracks: Tracks) -> bool:
     directions = normalized(np.add.reduceat(world_rays(collection, poses, tracks.features)[:, 3:6], tracks.starts[:-1]))
     model = Reconstruction(collection, poses, directions, tracks)
     units = pixel_units(collection)[model.photo]
-    model = adjust(model, ROUGH, 2 * units, Options(12, tolerance=1e-2), hold_centers=True)
+    model = adjust(model, ROUGH, 2 * units, Options(12, tolerance=1e-2), held=np.arange(6)[None] >= 3)
     # A long enough lens, or a strong enough barrel, makes a turn look like a step along a plane.
     stated = np.isin(collection.focal_sources, ("exif", "database"))[collection.camera]
     longer = np.median(np.log(model.collection.focals / collection.focals) / np.log(np.where(stated, 1.3, 4)))
@@ -142,7 +142,7 @@ def rough_model(
     with progress.stage("tracks"):
         matches, graph = matches.of_pairs(usable), graph[usable]
         matches = matches.where(agreeing_matches(collection, matches, graph.poses, _MATCH_THRESHOLD_PX))
-        tracks = build_tracks(collection.features, matches)
+        tracks = build_tracks(collection.features, [matches])
         if len(tracks) == 0:
             raise NoModel(INCONSISTENT, inside)
         tracks = covering_tracks(collection.features, tracks, matches, _TRACKS_PER_PHOTO)

@@ -1,5 +1,7 @@
 """Chains of matches, and a small subset of them that still ties every pair together."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from resect.runtime.arrays import Array
@@ -43,13 +45,19 @@ def _list_tracks(parent: Array, following: Array, starts: Array, features: Array
     return count
 
 
-def build_tracks(features: Features, matches: Matches) -> Tracks:
-    """The largest pairs go first, and a match that would put two features of a photo in one track is skipped."""
+def build_tracks(features: Features, pieces: Iterable[Matches], known: Tracks | None = None) -> Tracks:
+    """Anew, or by extending `known`.
+
+    In each piece the largest pairs go first. A match that would put two features of a photo in one track is skipped.
+    """
     total = len(features.photo)
     parent, following = np.arange(total, dtype=np.int32), np.full(total, -1, np.int32)
-    _chain(
-        np.argsort(-matches.sizes, kind="stable"), matches.starts, matches.features, features.photo, parent, following
-    )
+    if known:
+        parent[known.features] = known.features[known.starts[known.point]]
+        following[known.features[:-1]] = np.where(np.diff(known.point), -1, known.features[1:])
+    for matches in pieces:
+        order = np.argsort(-matches.sizes, kind="stable")
+        _chain(order, matches.starts, matches.features, features.photo, parent, following)
     starts, members = np.empty(total // 2 + 1, np.int64), np.empty(total, np.int32)
     count = _list_tracks(parent, following, starts, members)
     return Tracks(starts[: count + 1], members[: starts[count]])
@@ -67,8 +75,11 @@ def covering_tracks(features: Features, tracks: Tracks, matches: Matches, per_ph
     rows = np.resize(np.arange(len(ends)), (-(-len(ends) // choices), choices))
     ends = ends[rows[np.arange(len(rows)), np.argmax(np.diff(tracks.starts)[point[ends[rows, 0]]], axis=1)]]
     chosen, first = np.unique(point[ends[:, 0]], return_index=True)
-    tracks = tracks.of_points(chosen)
-    lots = np.random.default_rng(0).random(len(tracks.features)) * np.diff(tracks.starts)[tracks.point]
-    return tracks.where(
-        (lots < _VIEWS_PER_TRACK) | (tracks.features[:, None] == ends[first][tracks.point]).any(axis=1)
-    )[0]
+    tracks, rng = tracks.of_points(chosen), np.random.default_rng(0)
+    photo = features.photo[tracks.features]
+    lots = rng.random(len(photo)) * np.diff(tracks.starts)[tracks.point]
+    keep = (lots < _VIEWS_PER_TRACK) | (tracks.features[:, None] == ends[first][tracks.point]).any(axis=1)
+    # Where hundreds of photos see the same points, that would leave each too few.
+    kept, offered = (np.bincount(photo, own, len(features.starts)) for own in (keep, None))
+    chances = (per_photo / 2 - kept) / np.maximum(offered - kept, 1)
+    return tracks.where(keep | (rng.random(len(keep)) < chances[photo]))[0]

@@ -86,7 +86,8 @@ class City:
         """A few pairs at a time, with their second_from_first poses as a matcher would estimate them."""
         features, count = self.collection.features, len(self.collection)
         track_starts, tracks = group_by(self.point, self.point.max() + 1)
-        directions, taken = normalized(self.sightlines).astype(np.float32), set()
+        directions = normalized(self.sightlines).astype(np.float32)
+        taken: set[tuple[int, int]] = set()
         for photo in range(count):
             own = np.arange(features.starts[photo], features.starts[photo + 1], dtype=np.int32)
             starts, rows = rows_of_groups(track_starts, self.point[own])
