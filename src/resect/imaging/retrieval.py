@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy import sparse
 
 from resect.runtime.arrays import Array, lengths
 from resect.runtime.grouping import group_by
@@ -26,9 +25,8 @@ def _nearest_cells(signatures: Array, cell: Array, cells: int) -> Array:
 
     A photo is left out of its own cell's mean. Signatures are so nearly orthogonal that it would never leave otherwise.
     """
-    members = np.flatnonzero(cell >= 0)
-    ones = np.ones(len(members), np.float32)
-    sums = sparse.csr_array((ones, (cell[members], members)), (cells, len(cell))) @ signatures
+    starts, members = group_by(cell + 1, cells + 1)
+    sums = np.stack([signatures[own].sum(axis=0) for own in np.split(members, starts[1:-1])[1:]])
     norms = lengths(sums)
 
     def nearest(first: int) -> Array:

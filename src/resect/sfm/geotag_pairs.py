@@ -1,5 +1,6 @@
 """What geotags say of pairs: which to try, and which only look alike."""
 
+import cv2
 import numpy as np
 
 from resect.runtime.arrays import Array, lengths, median_per_group
@@ -8,6 +9,7 @@ from resect.sfm.view_graph import ViewGraph
 
 ASSUMED_NOISE_M = 5.0
 """Of a geotag, until a model has measured it."""
+_EXACT_TREE = 4  # FLANN_INDEX_KDTREE_SINGLE
 
 
 def nearest_by_geotag(geotags: Array, count: int) -> list[tuple[int, int]]:
@@ -15,13 +17,11 @@ def nearest_by_geotag(geotags: Array, count: int) -> list[tuple[int, int]]:
     tagged = np.flatnonzero(np.isfinite(geotags[:, 0]))
     if len(tagged) < 2:
         return []
-    from scipy.spatial import KDTree  # slow to import
-
-    # Many photos at one spot would make one leaf, which is searched whole. So they are moved apart by a trifle.
-    places = geotags[tagged, :2] + 1e-9 * np.arange(len(tagged))[:, None]
-    nearest = tagged[KDTree(places).query(places, min(count + 1, len(tagged)))[1]]
-    rows = zip(tagged.tolist(), nearest.tolist(), strict=True)
-    return [(photo, other) for photo, row in rows for other in row if other != photo]
+    # OpenCV's exact k-d tree: SciPy's would take a tenth of a small job's time to import.
+    places = (geotags[tagged, :2] - np.median(geotags[tagged, :2], axis=0)).astype(np.float32)
+    nearest = cv2.flann.Index(places, {"algorithm": _EXACT_TREE}).knnSearch(places, min(count + 1, len(tagged)))[0]
+    rows = zip(tagged.tolist(), tagged[nearest].tolist(), strict=True)
+    return [(photo, other) for photo, row in rows for other in [own for own in row if own != photo][:count]]
 
 
 def _distances(graph: ViewGraph, geotags: Array) -> Array:
