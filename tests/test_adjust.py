@@ -62,6 +62,14 @@ def test_a_g2o_file_keeps_its_ids_comments_and_fixed_vertex(tmp_path):
     np.testing.assert_allclose(np.array(lines[1].split()[1:], float), [7, 1.2, 0, 3.1])
 
 
+def test_g2o_ids_may_be_gtsams_keys(tmp_path):
+    first, second = (ord("x") << 56) + 1, (ord("x") << 56) + 2
+    edge = f"edge_se2 {first} {second} 1 0 0 1 0 0 1 0 1"
+    (tmp_path / "in").write_text(f"VERTEX_SE2 {first} 0 0 0\nVERTEX_SE2 {second} 2 0 0\n{edge}\nFIX {second}")
+    resect.adjust(tmp_path / "in", tmp_path / "out")
+    assert float((tmp_path / "out").read_text().split()[2]) == pytest.approx(1)
+
+
 @pytest.mark.parametrize("form", ["binary", "text"])
 def test_a_colmap_model_reaches_pycolmaps_optimum_and_keeps_its_ids(tmp_path, form):
     options = pycolmap.SyntheticDatasetOptions(num_rigs=2, num_frames_per_rig=4, num_points3D=80)

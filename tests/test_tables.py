@@ -47,6 +47,7 @@ def test_whole_numbers_between_commas_are_two_columns(tmp_path):
         ("x,y\n1,5,2,5\n", "header names 2"),
         ('x,y\n"1,000",2\n500,3\n', "thousands"),
         ("y,t\n1,2\n3,4\n", "name the columns"),
+        ("name,x,y\na,1,2\nb,3,4\nTotal,4,6\n\n", "line 4.*totals"),
         ("x,y\n", "no rows"),
         ("", "no rows"),
     ],
@@ -72,6 +73,9 @@ def test_a_matrix_keeps_its_gaps(tmp_path, text):
         '"","V1","V2","V3"\n"1",NA,1.5,2\n"2",3,NA,4\n',
         "user id,a,b,c\n17,?,1.5,2\n5,3,?,4\n",
         "#N/A,1.5,2\n3,#N/A,4\n",
+        "id,a,b,c,\n0,,1.5,2,\n1,3,,4,\n",
+        "a,b,c,id\n,1.5,2,0\n3,,4,1\n",
+        "key,first,,second\nid,a,b,c\n0,,1.5,2\n1,3,,4\n",
     ],
 )
 def test_numbered_rows_and_columns_are_no_entries(tmp_path, text):

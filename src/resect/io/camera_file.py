@@ -70,8 +70,10 @@ def _camera(model: ModelName, size: Any, pinhole: Any, distortion: Any) -> Camer
 def _from_json(text: str) -> Cameras:
     contents = json.loads(text)
     if contents.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-        raise InputError(f"its format version is {contents['format_version']}; update resect")
-    model, distortion = checked_model(contents["model"]), dict(contents.get("distortion", {}))
+        raise InputError(
+            f"its format version is {contents['format_version']!r}, and not {FORMAT_VERSION}; update resect"
+        )
+    model, distortion = checked_model(contents["model"].lower()), dict(contents.get("distortion", {}))
     terms = [distortion.pop(name, 0) for name in _terms(model)]
     if any(distortion.values()):
         raise InputError(f"the {model} model has no {' or '.join(distortion)}")

@@ -10,7 +10,8 @@ import numpy as np
 
 from resect.geometry.rotations import quaternion_from_rotation, rotated
 from resect.io.colmap_cameras import MODEL_NAMES, to_colmap
-from resect.runtime.arrays import Array
+from resect.io.numbers import ragged_lines, write_lines
+from resect.runtime.arrays import Array, starts_from_sizes
 from resect.sfm.data import Reconstruction
 
 KEYPOINT = np.dtype([("pixel", "<f8", 2), ("point", "<i8")])  # "no point" is all ones, as −1 is
@@ -83,24 +84,25 @@ def _write_binary(folder: Path, cameras: list[tuple], images: list[tuple], point
     in_record = record_mask(points["views"])
     data = np.empty(len(in_record), np.uint8)
     data[in_record], data[~in_record] = points.view(np.uint8), views.view(np.uint8).ravel()
-    (folder / "points3D.bin").write_bytes(struct.pack("<Q", len(points)) + data.tobytes())
+    with (folder / "points3D.bin").open("wb") as file:
+        file.writelines([struct.pack("<Q", len(points)), data.data])
 
 
 def _write_text(folder: Path, cameras: list[tuple], images: list[tuple], points: Array, views: Array) -> None:
-    numbers, ends = views.ravel().tolist(), (2 * np.cumsum(points["views"])).tolist()
-    tables: dict[str, list[Any]] = {
-        "cameras": [(row[0], MODEL_NAMES[row[1]], *row[2:]) for row in cameras],
-        "images": [
-            line
-            for row, name, own in images
-            for line in ((*row, name), [x for pixel, point in own.tolist() for x in (*pixel.tolist(), point)])
-        ],
-        "points3D": [
-            (k, *xyz.tolist(), *rgb.tolist(), error, *numbers[end - 2 * count : end])
-            for (k, xyz, rgb, error, count), end in zip(points.tolist(), ends, strict=True)
-        ],
+    def words(*row: Any) -> str:
+        return " ".join(map(str, row))
+
+    def keypoints(own: Array) -> str:
+        values = np.empty((len(own), 3), object)
+        values[:, :2], values[:, 2] = own["pixel"], own["point"]
+        return " ".join(["%.17g %.17g %d"] * len(own)) % tuple(values.ravel().tolist())
+
+    heads = np.column_stack([points[field] for field in ("id", "position", "color", "error")])
+    starts = starts_from_sizes(points["views"].astype(int))
+    tables = {
+        "cameras": (words(row[0], MODEL_NAMES[row[1]], *row[2:]) for row in cameras),
+        "images": (f"{words(*row, name)}\n{keypoints(own)}" for row, name, own in images),
+        "points3D": ragged_lines(heads, "%d %.17g %.17g %.17g %d %d %d %.17g", views, " %d %d", starts),
     }
-    for name, rows in tables.items():
-        (folder / f"{name}.txt").write_text(
-            "".join(" ".join(map(str, row)) + "\n" for row in rows), "utf-8", "surrogateescape"
-        )
+    for name, lines in tables.items():
+        write_lines(folder / f"{name}.txt", lines, False)

@@ -94,6 +94,11 @@ def _write_obj(
             write_rows("f %d/%d %d/%d %d/%d\n", np.repeat(triangles + 1, 2, axis=1))
 
 
+def _bounds(rows: Array) -> Array:
+    """(2, columns). NumPy reduces a long column much faster than many short rows."""
+    return np.array([(column.min(), column.max()) for column in rows.T]).T
+
+
 def _gltf(
     vertices: Array, triangles: Array, texture: Array | None, uv: Array | None, colors: Array | None, z_up: bool
 ) -> tuple[dict[str, Any], bytes]:
@@ -109,12 +114,12 @@ def _gltf(
     def floats(rows: Array) -> int:
         rows = rows.astype("<f4")
         layout = {"componentType": 5126, "count": len(rows), "type": f"VEC{rows.shape[1]}"}
-        bounds = {"min": rows.min(axis=0).tolist(), "max": rows.max(axis=0).tolist()}
+        bounds = dict(zip(("min", "max"), _bounds(rows).tolist(), strict=True))
         accessors.append({"bufferView": view(rows.tobytes()), **layout, **bounds})
         return len(accessors) - 1
 
     # Single precision would round map coordinates to half a metre, so the node carries their bulk.
-    center = (vertices.min(axis=0) + vertices.max(axis=0)) / 2
+    center = _bounds(vertices).mean(axis=0)
     attributes = {"POSITION": floats(vertices - center)}
     surface: dict[str, Any] = {"metallicFactor": 0}
     document: dict[str, Any] = {}

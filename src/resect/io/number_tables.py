@@ -15,7 +15,8 @@ from resect.runtime.errors import InputError
 
 _ID_HEADS = re.compile(r"(\w*[ _]|user|item|row|sample)?id|index|row|unnamed: 0")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-_GAP_CODES = np.array([*MISSING, *map(str.upper, MISSING), "NaN", "None"], "S8").view(np.uint64)
+_GAPS = [*MISSING, *map(str.upper, MISSING), "NaN", "None"]  # other spellings are read cell by cell
+_TOTALS = re.compile(rb'"?(grand )?(totals?|sum)"?[,;\t| ]+"?[-+.\d]', re.IGNORECASE)
 _YEAR = re.compile(r"(18|19|20|21)\d\d")
 _UNIT = re.compile(r"(?<! ) +(\([^()]*\)|\[[^][]*\])")
 
@@ -26,7 +27,7 @@ def _is_comment(cell: str) -> bool:
 
 
 class _NumericTable:
-    """The first lines give the layout. They are read cell by cell, as is any later line that is not plain."""
+    """The first lines give the layout. A short table is read cell by cell, as is any line that is not plain."""
 
     def __init__(self, path: Path, least_columns: int, largest: float = LARGEST) -> None:
         self.path, self._text, self._largest = path, table_text(path), largest
@@ -34,6 +35,10 @@ class _NumericTable:
         self.separator = find_separator(path, self._lines, least_columns)
         self.first_rows = self._rows(self._lines, 1)
         self.sample = [row for row in self.first_rows if any(row.cells)]
+        end = len(self._text) - len(tail := self._text[-100_000:]) + len(tail.rstrip())
+        if _TOTALS.match(self._text, start := self._text.rfind(b"\n", 0, end) + 1):
+            line = self._text.count(b"\n", 0, start) + 1
+            raise InputError(f"{path}, line {line}: this seems to be a row of totals; remove it, or put # before it")
 
     def _rows(self, lines: list[str], first_line: int) -> list[Row]:
         rows = split_rows(self.path, lines, self.separator, first_line)
@@ -62,22 +67,30 @@ class _NumericTable:
             raise row.error(f"the comma in {cell!r} may mark thousands or decimals; save plain numbers")
         return row
 
-    def _later(self, width: int, columns: Collection[int], gaps: Array, mark: str) -> tuple[Array, Array, list[Row]]:
-        """The numbers and the values of the plain lines after the first ones, and the rows that are not plain."""
+    def _body(
+        self, rows: list[Row], columns: Collection[int], gaps: Array, mark: str
+    ) -> tuple[Array, Array, list[Row]]:
+        """From those first rows on: the numbers and the values of the plain lines, and the rows that are not plain."""
         if len("\n".join(self._lines).encode()) + 1 == len(self._text):
-            return np.empty(0, int), np.empty((0, len(columns))), []
+            return np.empty(0, int), np.empty((0, len(columns))), rows
         from resect.io.words import Words  # a small table needs no kernel
 
         words, places = Words(self._text, self.separator, mark), np.array(list(columns))
         if gaps.any():  # they are infinite for now, to tell them from faults
-            words.values[words.odd[np.isin(words.odd_words(8).view(np.uint64), _GAP_CODES)]] = np.inf
-        sizes = np.diff(words.starts) * (np.arange(len(words.starts) - 1) >= len(self._lines))
+            words.values[words.odd[words.odd_among(_GAPS)]] = np.inf
+        sizes, width = np.diff(words.starts), len(next(row for row in rows if any(row.cells)).cells)
+        sizes[: len(self._lines)][~np.isin(np.arange(len(self._lines)) + 1, [row.line for row in rows])] = 0
         lines = np.flatnonzero((sizes == width) & ~words.comments() & (places.max() < width))
-        values = words.values[words.starts[lines, None] + places]
-        if not (fitting := np.abs(values) <= self._largest).all():
+        if len(lines) and lines[-1] - lines[0] < len(lines):  # one block
+            values = words.values[words.starts[lines[0]] :][: len(lines) * width].reshape(-1, width)
+            values = values if np.array_equal(places, range(width)) else values.take(places, axis=1)
+        else:
+            values = words.values[words.starts[lines, None] + places]
+        if not -self._largest <= values.min(initial=0) <= values.max(initial=0) <= self._largest:
             empty = np.isinf(values)
-            plain = (fitting | (empty & gaps)).all(axis=1) & ~empty.all(axis=1)
-            lines, values = lines[plain], np.where(empty, np.nan, values)[plain]
+            plain = ((np.abs(values) <= self._largest) | (empty & gaps)).all(axis=1) & ~empty.all(axis=1)
+            np.putmask(values, empty, np.nan)
+            lines, values = (lines, values) if plain.all() else (lines[plain], values[plain])
         sizes[lines] = 0
         others = np.flatnonzero(sizes).tolist()
         return lines + 1, values, [row for k in others for row in self._rows([words.line(k).decode()], k + 1)]
@@ -91,20 +104,20 @@ class _NumericTable:
         """
         model = next(row for row in rows if any(row.cells))
         has_gaps, comma = np.array([k in gaps for k in columns]), self._with_comma(rows, columns)
-        lines, values, others = self._later(len(model.cells), columns, has_gaps, "," if comma else ".")
+        lines, values, others = self._body(rows, columns, has_gaps, "," if comma else ".")
         if (later := self._with_comma(rows + others, columns)) and not comma:
-            lines, values, others = self._later(len(model.cells), columns, has_gaps, ",")
+            lines, values, others = self._body(rows, columns, has_gaps, ",")
             if any("." in row.cell(k) for row in others for k in columns):  # the comma was not the mark after all
                 self._with_comma([later, *others], columns)
-        last = max([*lines[-1:], *(row.line for row in rows + others if any(row.cells))])
-        rows = [row for row in rows + others if any(row.cells) or (is_matrix and row.line < last)]
+        last = max([*lines[-1:], *(row.line for row in others if any(row.cells))])
+        rows = [row for row in others if any(row.cells) or (is_matrix and row.line < last)]
         if is_matrix and (uneven := [row for row in rows if len(row.cells) != len(model.cells) and any(row.cells)]):
             raise uneven[0].error(f"it has {len(uneven[0].cells)} cells, but line {model.line} has {len(model.cells)}")
         read = [
             [row.number(k, name, required=k not in gaps, largest=self._largest) for k, name in columns.items()]
             for row in rows
         ]
-        return np.insert(values, np.searchsorted(lines, [row.line for row in rows]), read, axis=0)
+        return np.insert(values, np.searchsorted(lines, [row.line for row in rows]), read, axis=0) if rows else values
 
 
 def read_columns(
@@ -121,7 +134,7 @@ def read_columns(
     """
     table, wanted = _NumericTable(path, len(required), largest), ", ".join(required)
     titled = table.titles()
-    patterns = Counter(tuple(k for k in range(len(row.cells)) if row.is_number(k)) for row in table.sample)
+    patterns = Counter(tuple(row.numeric()) for row in table.sample)
     numeric = next((pattern for pattern, _ in patterns.most_common() if len(pattern) >= len(required)), ())
     header = find_header(titled, names, required)
     if not header and not numeric:
@@ -184,16 +197,17 @@ def read_matrix(path: Path, skip_ids: bool = False) -> Array:
 
     def is_body(row: Row) -> bool:
         """Most of it is numbers or gaps: a row with one bad cell is a fault to report, and no title."""
-        given = [k for k in range(1, len(row.cells)) if row.cell(k).lower() not in MISSING]
-        numbers = sum(map(row.is_number, given)) + row.is_number(0)
-        return numbers > 0 and (all(map(row.is_number, given)) or 2 * numbers > len(given) + 1)
+        given = sum(cell.lower() not in MISSING for cell in row.cells[1:])
+        numbers = len(row.numeric())
+        return numbers > 0 and (numbers - row.is_number(0) == given or 2 * numbers > given + 1)
 
-    width = max((len(row.cells) for row in table.sample if is_body(row)), default=0)
+    widest = sorted(table.sample, key=lambda row: -len(row.cells))
+    width = next((len(row.cells) for row in widest if is_body(row)), 0)
     first = next((row for row in table.sample if is_body(row) and (row.is_number(0) or len(row.cells) == width)), None)
     if first is None:
         raise InputError(f"{path} has no rows of numbers")
     above = [row for row in table.sample if row.line < first.line and len(row.cells) == len(first.cells)]
-    header = next((row for row in above if any(cell.lower() not in MISSING for cell in row.cells[1:])), None)
+    header = next((row for row in above[::-1] if any(cell.lower() not in MISSING for cell in row.cells[1:])), None)
     rows = [row for row in table.first_rows if row.line > (header.line if header else first.line - 1)]
     rows = [row for row in rows if row.line >= first.line or (row in above and not any(row.cells[1:]))]
     if skip_ids and not header and first.cell(0) and _heads_years(rows):
@@ -201,7 +215,8 @@ def read_matrix(path: Path, skip_ids: bool = False) -> Array:
     heads = [row.cell(0) for row in rows if any(row.cells)]
     labelled = not any(row.is_number(0) for row in rows) and any(head.lower() not in MISSING for head in heads)
     if header:
-        labelled |= heads_labels(header) and len(set(heads)) == len(heads)
+        named = [row for row in above if row.cell(0)]  # a row of units may follow the names
+        labelled |= any(map(heads_labels, [header, *named])) and len(set(heads)) == len(heads)
     elif len(rows) > 1 and not first.is_number(0):  # perhaps the corner of a table whose columns are numbered
         is_corner = heads_labels(first) and all(first.cells[1:])
         is_numbered = _counts_up(first.cells[1:]) and (is_corner or len(first.cells) > 4)
@@ -213,6 +228,11 @@ def read_matrix(path: Path, skip_ids: bool = False) -> Array:
         is_header = all("." in cell for cell in rows[1].cells if cell)  # as pandas numbers its columns
         rows = rows[is_header:]
     columns = {k: f"cell in column {k + 1}" for k in range(labelled, len(first.cells))}
+    if header and columns:
+        last = max(columns)
+        is_padding = not any(row.cell(last) for row in (header, *rows))  # after a separator at each line's end
+        if is_padding or (skip_ids and not labelled and _ID_HEADS.fullmatch(header.cell(last).lower())):
+            del columns[last]
     if not (columns and any(any(row.cells) for row in rows)):
         raise InputError(f"{path} has no rows of numbers")
     return table.values(rows, columns, columns, is_matrix=True)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from resect.io.positions import PhotoNames
@@ -16,13 +16,13 @@ _MAX_GAPS = 40
 def _pair(row: Row, photos: PhotoNames) -> tuple[str, str] | None:
     """Names may hold spaces and commas, so the line is cut wherever that gives two photos."""
     text = row.text.strip(",;|").strip("\"'")
-    gaps = list(_GAP.finditer(text))[:_MAX_GAPS]
+    gaps = list(islice(_GAP.finditer(text), _MAX_GAPS))
     for number, gap in enumerate(gaps):
-        if (first := photos.find(replace(row, cells=(text[: gap.start()],)), 0)) is None:
+        if (first := photos.find(text[: gap.start()], row)) is None:
             continue
         for end in [len(text), *(later.start() for later in gaps[number + 1 :])]:  # a score may follow
             name = text[gap.end() : end]
-            if (second := photos.find(replace(row, cells=(name,)), 0)) is not None:
+            if (second := photos.find(name, row)) is not None:
                 return photos.names[first], photos.names[second]
     return None
 

@@ -17,6 +17,7 @@ from resect.io.xml_files import read_xml
 from resect.runtime.arrays import Array, lengths
 from resect.runtime.errors import InputError
 
+_ALONG_CURVES = np.linspace(0, 1, 17)
 _LARGEST_GAP = 0.05  # between consecutive lines, over the size of the drawing
 
 
@@ -64,7 +65,10 @@ def _geojson_lines(item: Any) -> Iterator[Any]:
 def _read_geojson(path: Path) -> DrawnPath:
     content = read_json(path)
     try:
-        lines = [np.array([(place[0], place[1]) for place in line], float) for line in _geojson_lines(content)]
+        lines = [
+            np.array([[place[axis] for place in line] for axis in (0, 1)], float).reshape(2, len(line)).T
+            for line in _geojson_lines(content)
+        ]
         system = str(content["crs"]["properties"]["name"]) if content.get("crs") else None
     except (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError, RecursionError):
         raise InputError(f"{path} is JSON, but not GeoJSON") from None
@@ -89,7 +93,11 @@ def _read_svg(path: Path) -> DrawnPath:
             for part in svg.Path(shape).as_subpaths():
                 pieces = [own for own in abs(svg.Path(part)) if not isinstance(own, svg.Move)]
                 places = [
-                    own.point(t) for own in pieces for t in np.linspace(0, 1, 2 if isinstance(own, svg.Linear) else 17)
+                    place
+                    for own in pieces
+                    for place in (
+                        (own.start, own.end) if isinstance(own, svg.Linear) else map(own.point, _ALONG_CURVES)
+                    )
                 ]
                 lines.append(np.array([(place.x, place.y) for place in places], float))
         size = float(page.width), float(page.height)

@@ -1,5 +1,6 @@
 """Single pictures, the way up that a viewer shows them. A reconstruction keeps the stored order: see photos.py."""
 
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -36,4 +37,4 @@ def read_opacity(path: Path) -> Array | None:
 def write_picture(pixels: Array, path: Path) -> None:
     """uint8 grey, RGB or RGBA, in the format that the name's ending says."""
     with replacing(path) as new:
-        Image.fromarray(pixels).save(new, quality=95, compress_level=1)
+        Image.fromarray(pixels).save(new, quality=95, compress_level=1, compress_type=zlib.Z_RLE)

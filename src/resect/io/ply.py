@@ -101,9 +101,9 @@ def _read_vertices(file: BinaryIO, header: list[list[str]], size: int) -> Array:
     file.seek(sum(rows * np.dtype(own).itemsize for rows, own in elements.values()), io.SEEK_CUR)
     if size - file.tell() < count * np.dtype(fields).itemsize:
         raise ValueError("it is cut short")
-    vertices = np.fromfile(file, fields, count)
+    vertices = np.memmap(file, fields, "r", file.tell(), count)
     with np.errstate(invalid="ignore"):  # of signalling NaN
-        return np.stack([vertices[axis] for axis in "xyz"], axis=1, dtype=float)
+        return np.stack([np.asarray(vertices[axis]) for axis in "xyz"], axis=1, dtype=float)
 
 
 def read_ply(path: Path) -> tuple[Array, list[str]]:

@@ -40,6 +40,7 @@ def read_poses(path: Path, prefer_times: bool = False) -> Poses:
         trajectory = read_trajectory(path)
         return Poses(pose_matrices(trajectory.world_from_cam, trajectory.centers), times=trajectory.times)
     columns, rows = header[1], [row for row in rows[header[0] + 1 :] if not row.text.startswith("#")]
+    rows = rows[bool(rows) and not rows[0].numeric() :]  # a row of units
     table = np.array([[row.number(columns[key], key) for key in _NUMBERS] for row in rows]).reshape(-1, 7)
     if len(wrong := np.flatnonzero(np.abs(lengths(table[:, :4]) - 1) > 0.02)):
         raise rows[wrong[0]].error("qw, qx, qy and qz are no unit quaternion")

@@ -1,9 +1,11 @@
 """Reading geotag files (CSV, or OpenDroneMap's geo.txt) and control points (OpenDroneMap's gcp_list.txt)."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -23,6 +25,7 @@ _COLUMNS = {
     "vertical": ("verticalaccuracy", "vertaccuracy", "accuracyvert"),
 }
 _FOOT_M = 0.3048
+_LONGEST_NAME = 4096
 
 
 @dataclass(frozen=True)
@@ -57,20 +60,24 @@ class PhotoNames:
     def __init__(self, names: Sequence[str]) -> None:
         self.names = names
         self._exact = {name: photo for photo, name in enumerate(names)}
-        self._loose: list[dict[str, list[int]]] = [{}, {}, {}]
-        for photo, name in enumerate(names):
-            path = self._path(name)
-            for table, key in zip(self._loose, (str(path), path.name, path.stem), strict=True):
-                table.setdefault(key, []).append(photo)
 
     @staticmethod
     def _path(name: str) -> PurePosixPath:
         return PurePosixPath(unicodedata.normalize("NFC", name).casefold().replace("\\", "/"))
 
-    def find(self, row: Row, column: int) -> int | None:
-        if (name := row.cell(column)) in self._exact:
+    @cached_property
+    def _loose(self) -> list[dict[str, list[int]]]:
+        tables: list[dict[str, list[int]]] = [{}, {}, {}]
+        for photo, path in enumerate(map(self._path, self.names)):
+            for table, key in zip(tables, (str(path), path.name, path.stem), strict=True):
+                table.setdefault(key, []).append(photo)
+        return tables
+
+    def find(self, name: str, row: Row) -> int | None:
+        """`row` is where the name stands."""
+        if name in self._exact:
             return self._exact[name]
-        path = self._path(name)
+        path = self._path(name[-_LONGEST_NAME:])
         tails = ["/".join(path.parts[first:]) for first in range(len(path.parts))]
         found = [self._loose[0].get(tail) for tail in tails] + [table.get(path.name) for table in self._loose[1:]]
         photos = next(filter(None, found), None)
@@ -137,14 +144,14 @@ def read_geotags(path: Path, names: Sequence[str]) -> Geotags:
     system, photos = given or ReferenceSystem.named("EPSG:4326"), PhotoNames(names)
     found: dict[int, tuple[Row, list[float]]] = {}
     for row in rows:
-        if (photo := photos.find(row, columns["name"])) is not None:
+        if (photo := photos.find(row.cell(columns["name"]), row)) is not None:
             values = [
                 row.number(columns.get(key), key, required=False, largest=LARGEST if k < 2 else FARTHEST_M)
                 for k, key in enumerate(("longitude", "latitude", "altitude", "horizontal", "vertical"))
             ]
-            if not np.array_equal(found.setdefault(photo, (row, values))[1], values, equal_nan=True):
+            if found.setdefault(photo, (row, values))[1] != values:  # lists take math.nan to equal itself
                 raise row.error(f"{names[photo]} already has another position, on line {found[photo][0].line}")
-    found = {photo: entry for photo, entry in found.items() if np.isfinite(entry[1][:2]).all() and any(entry[1][:2])}
+    found = {photo: entry for photo, entry in found.items() if math.isfinite(sum(entry[1][:2])) and any(entry[1][:2])}
     if not found:
         raise InputError(f"{path} gives a position for none of the photos, such as {names[0]}")
     table, tags = np.array([values for _, values in found.values()]), np.full((len(names), 8), np.nan)
@@ -168,9 +175,9 @@ def read_control(path: Path, names: Sequence[str]) -> ControlFile:
         if not row.cell(5):
             raise row.error("a row needs x, y, z, the pixel's column and row, and the photo")
         name = row.cell(6) or unnamed.setdefault(repr(place), str(len(unnamed) + 1))
-        if not np.array_equal(points.setdefault(name, (row, place))[1], place, equal_nan=True):
+        if points.setdefault(name, (row, place))[1] != place:
             raise row.error(f"{name} already has other coordinates, on line {points[name][0].line}")
-        if (photo := photos.find(row, 5)) is not None:
+        if (photo := photos.find(row.cell(5), row)) is not None:
             marks.add((name, photo, pixel))
     if not marks:
         raise InputError(f"{path} has a mark in none of the photos, such as {names[0]}")

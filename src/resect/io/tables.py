@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress, count, islice
 from pathlib import Path
 
 from resect.io.numbers import LARGEST, unix_lines
@@ -12,11 +13,13 @@ from resect.runtime.errors import InputError
 
 _MAX_BYTES = 200_000_000
 _SAMPLE_LINES, _SAMPLE_BYTES, _FEWEST_LINES = 200, 20_000, 20  # from which the layout is recognised
+_JUDGED_ROWS = 60
 MISSING = ("", "nan", "na", "n/a", "null", "none", "-", "?", "#n/a")
+_DECORATION = re.compile(r"\(.*\)|\[.*\]|[\W_]")
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Row:
     path: Path
     line: int
@@ -32,6 +35,11 @@ class Row:
     def is_number(self, column: int) -> bool:
         return _NUMBER.fullmatch(self.cell(column).replace("−", "-")) is not None
 
+    def numeric(self) -> list[int]:
+        """The columns that hold numbers."""
+        cells = [cell.replace("−", "-") for cell in self.cells] if "−" in self.text else self.cells
+        return list(compress(count(), map(_NUMBER.fullmatch, cells)))
+
     def number(self, column: int | None, meaning: str, *, required: bool = True, largest: float = LARGEST) -> float:
         """NaN for an empty cell that is not required."""
         cell = self.cell(column)
@@ -46,6 +54,8 @@ class Row:
 
 def _split(line: str, separator: str) -> tuple[str, ...]:
     line = line.replace("\t", " ").replace("\xa0", " ").strip() if separator == " " else line
+    if '"' not in line:  # the same, faster
+        return tuple(line.split() if separator == " " else map(str.strip, line.split(separator))) if line else ()
     return tuple(cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
 
 
@@ -63,9 +73,9 @@ def table_text(path: Path) -> bytes:
 
 def first_lines(text: bytes) -> list[str]:
     """Enough of them to tell the layout."""
-    end = count = 0
-    while end < len(text) and count < _SAMPLE_LINES and (count < _FEWEST_LINES or end < _SAMPLE_BYTES):
-        end, count = text.index(b"\n", end) + 1, count + 1
+    end = taken = 0
+    while end < len(text) and taken < _SAMPLE_LINES and (taken < _FEWEST_LINES or end < _SAMPLE_BYTES):
+        end, taken = text.index(b"\n", end) + 1, taken + 1
     return text[:end].decode().split("\n")[:-1]
 
 
@@ -80,17 +90,20 @@ def find_separator(path: Path, lines: list[str], least_columns: int = 1) -> str:
     """The one that finds most numbers."""
 
     def numbers(separator: str) -> float:
-        sample = [
-            row for row in split_rows(path, lines, separator) if any(row.cells) and len(row.cells) >= least_columns
-        ]
-        sample = sample[len(sample) // 2 :]  # clear of any titles
-        cells = [row.is_number(column) for row in sample for column in range(min(len(row.cells), 2000))]
+        rows = (split_rows(path, [line], separator)[0] for line in reversed(lines))
+        sample = list(islice((row for row in rows if any(row.cells) and len(row.cells) >= least_columns), _JUDGED_ROWS))
+        sample = sample[: (len(sample) + 1) // 2]  # clear of any titles
+        found, cells = sum(len(row.numeric()) for row in sample), sum(len(row.cells) for row in sample)
         if separator == " " and any(cell.endswith(",") for row in sample for cell in row.cells[:1]):
             return 0
         # A comma also cuts decimals in two, so it needs a clear lead.
-        return (sum(cells) + 1e-6 * (len(cells) - len(sample))) * (0.49 if separator == "," else 1)
+        return (found + 1e-6 * (cells - len(sample))) * (0.49 if separator == "," else 1)
 
-    return max(("\t", ";", "|", " ", ","), key=numbers)
+    text = "".join(lines)
+    return max(
+        ["\t", *(own for own in ";| ," if own in text or (own == " " and ("\t" in text or "\xa0" in text)))],
+        key=numbers,
+    )
 
 
 def read_rows(path: Path) -> list[Row]:
@@ -101,7 +114,7 @@ def read_rows(path: Path) -> list[Row]:
 
 
 def head_words(row: Row) -> list[str]:
-    return [re.sub(r"\(.*\)|\[.*\]|[\W_]", "", cell[:200].lower()) for cell in row.cells]
+    return [_DECORATION.sub("", cell[:200].lower()) for cell in row.cells]
 
 
 def find_header(

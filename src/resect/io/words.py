@@ -1,6 +1,7 @@
 """Text cut into lines and words, with every decimal number converted. All large text files are read through this."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ def _power_of_ten(power: int) -> tuple[int, int]:
 
 _POWERS = [_power_of_ten(power) for power in range(-_REACH, _REACH + 1)]
 _BITS, _EXPONENTS = np.array([bits for bits, _ in _POWERS], np.uint64), np.array([shift for _, shift in _POWERS])
+_POWERS_OF_TWO = np.ldexp(1.0, np.arange(-1000, 1000))
 
 
 @primitive
@@ -53,7 +55,7 @@ def _nearest(digits: Any, power: Any) -> float:
     if half - 1 <= rest <= half:
         return np.inf
     rounded = np.int64(product >> uint64(dropped)) + (rest > half)
-    return math.ldexp(float(rounded), _EXPONENTS[power + _REACH] + 64 + dropped - np.int64(zeros))
+    return rounded * _POWERS_OF_TWO[1000 + _EXPONENTS[power + _REACH] + 64 + dropped - np.int64(zeros)]
 
 
 @inline
@@ -149,14 +151,16 @@ class Words:
         values, odd, lines = zip(
             *parallel_map(lambda k: self._piece(*cuts[k : k + 2]), range(len(cuts) - 1)), strict=True
         )
-        for first, cut, own_odd, own_lines in zip(
-            starts_from_sizes([*map(len, values)]), cuts, odd, lines, strict=False
-        ):
-            own_odd += first, cut, cut
-            own_lines += first, cut
-        self.values, spans = np.concatenate(values), np.concatenate(odd)
-        self.odd, self._spans = spans[:, 0], spans[:, 1:]
-        self.starts, self._offsets = np.concatenate([np.zeros((1, 2), int), *lines]).T.copy()
+        firsts = starts_from_sizes([len(own) for own in values])
+        self.values, self.odd = (
+            np.concatenate(values),
+            np.concatenate([own[:, 0] + first for own, first in zip(odd, firsts, strict=False)]),
+        )
+        self._spans = np.concatenate([own[:, 1:] + cut for own, cut in zip(odd, cuts, strict=False)])
+        self.starts, self._offsets = (
+            np.concatenate([[0], *(own[:, side] + shift for own, shift in zip(lines, shifts, strict=False))])
+            for side, shifts in enumerate((firsts.tolist(), cuts))
+        )
 
     def _piece(self, start: int, stop: int) -> tuple[Array, Array, Array]:
         text = np.frombuffer(self._text, np.uint8, stop - start, start)
@@ -165,10 +169,10 @@ class Words:
         outputs = np.empty(most), np.empty((most, 3), int), np.empty((breaks, 2), int)
         counts = _scan(text, self._separator, self._mark[0], *outputs)
         values, odd, lines = (output[:count] for output, count in zip(outputs, counts, strict=True))
-        for place, begin, end in odd[np.isinf(values[odd[:, 0]])].tolist():
+        for place, begin, end in odd.compress(np.isinf(values.take(odd[:, 0])), axis=0).tolist():
             value = float(self._text[start + begin : start + end].replace(self._mark, b"."))
             values[place] = value if math.isfinite(value) else math.nan
-        return values, odd[np.isnan(values[odd[:, 0]])], lines
+        return values, odd.compress(np.isnan(values.take(odd[:, 0])), axis=0), lines
 
     def line(self, number: int) -> bytes:
         """From 0, without its newline."""
@@ -177,15 +181,23 @@ class Words:
     def line_of(self, places: Any) -> Any:
         return np.searchsorted(self.starts, places, "right") - 1
 
-    def odd_words(self, width: int) -> Array:
+    def odd_words(self, width: int, chosen: Array | slice = slice(None)) -> Array:
         """The first bytes of each word in `odd`, as strings of that width."""
-        places = self._spans[:, :1] + np.arange(width)
-        letters = np.frombuffer(self._text, np.uint8).take(places, mode="clip") * (places < self._spans[:, 1:])
+        places = (spans := self._spans[chosen])[:, :1] + np.arange(width)
+        letters = np.frombuffer(self._text, np.uint8).take(places, mode="clip") * (places < spans[:, 1:])
         return letters.view(f"S{width}")[:, 0]
+
+    def odd_among(self, texts: Sequence[str]) -> Array:
+        """Which words in `odd` are one of those short texts."""
+        found = (self._spans[:, 0] == self._spans[:, 1]) & ("" in texts)
+        written = np.flatnonzero(self._spans[:, 0] < self._spans[:, 1])
+        found[written] = np.isin(self.odd_words(8, written).view(np.uint64), np.array(texts, "S8").view(np.uint64))
+        return found
 
     def comments(self) -> Array:
         """(lines,) which begin with #."""
-        marked, flags = self.odd[self.odd_words(1) == b"#"], np.zeros(len(self.starts) - 1, bool)
+        marked = self.odd[np.frombuffer(self._text, np.uint8)[self._spans[:, 0]] == ord("#")]
+        flags = np.zeros(len(self.starts) - 1, bool)
         lines = self.line_of(marked)
         flags[lines[self.starts[lines] == marked]] = True
         return flags
