@@ -1,3 +1,4 @@
+import bz2
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import scipy.sparse
 
 from resect.io.atomic import replacing_together
 from resect.io.matrices import read_weighted_matrix
+from resect.io.numbers import read_bytes
+from resect.io.paths import read_path
 from resect.runtime.errors import InputError
 from resect.workflows.surface_sources import read_cloud
 
@@ -48,3 +51,13 @@ def test_files_that_belong_together_are_never_mixed(tmp_path, monkeypatch, stop)
             new.write_text("new")
     assert max(map(len, seen)) == 1
     assert [path.read_text() for path in tmp_path.iterdir()] == (["old"] * 2 if stop < 5 else ["new"] * 3)
+
+
+def test_small_files_that_stand_for_huge_ones_are_refused(tmp_path):
+    groups = [f'<g id="g{k + 1}">' + f'<use href="#g{k}"/>' * 10 + "</g>" for k in range(9)]
+    (tmp_path / "a.svg").write_text(f'<svg width="9" height="9"><path id="g0" d="M0 0L1 1"/>{"".join(groups)}</svg>')
+    with pytest.raises(InputError, match="too many copies"):
+        read_path(tmp_path / "a.svg")
+    (tmp_path / "a.bz2").write_bytes(bz2.compress(bytes(5 << 20)))
+    with pytest.raises(InputError, match="expands"):
+        read_bytes(tmp_path / "a.bz2")

@@ -55,6 +55,8 @@ def test_projected_geotags_with_accuracies(tmp_path):
         ("image,lat,lon\na.jpg,47°15',-122\n", "line 2.*latitude"),
         ("image,lat,lon\na.jpg,47,25,-122,5\n", "line 2.*more cells"),
         ("image,lat,lon\na.jpg,47,-122\na.jpg,48,-122\n", "line 3.*already"),
+        ("EPSG:4326\na.jpg 1O 2\nb.jpg 1 2\n", "line 2.*longitude"),
+        ("image,lat,lon,alt\na.jpg,47,-122,1e300\n", "line 2.*altitude"),
         ("EPSG:99999\na.jpg 1 2\n", "line 1.*not a coordinate system"),
         (b"\xff\xfe\x00\x01", "UTF-8"),
     ],

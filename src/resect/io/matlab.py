@@ -19,7 +19,7 @@ _MATRIX, _COMPRESSED = 14, 15
 _SPARSE, _LAST_CLASS, _LOGICAL, _COMPLEX = 5, 15, 0x200, 0x800
 
 
-def _elements(data: memoryview, order: str) -> Iterator[tuple[int, memoryview]]:
+def _elements(data: memoryview, order: str, outermost: bool = False) -> Iterator[tuple[int, memoryview]]:
     """Each one's type and bytes."""
     at = 0
     while at + 8 <= len(data):
@@ -31,6 +31,8 @@ def _elements(data: memoryview, order: str) -> Iterator[tuple[int, memoryview]]:
         if at + 8 + size > len(data):
             raise ValueError("it is cut short")
         if kind == _COMPRESSED:
+            if not outermost:  # each layer could expand a thousandfold
+                raise ValueError("it is compressed twice")
             yield from _elements(memoryview(zlib.decompress(data[at + 8 : at + 8 + size])), order)
         else:
             yield kind, data[at + 8 : at + 8 + size]
@@ -56,7 +58,7 @@ def read_matlab(data: bytes, names: Collection[str]) -> dict[str, Array]:
     if not (order := {b"\0\1IM": "<", b"\1\0MI": ">"}.get(data[124:128])):
         raise ValueError("it is not of MATLAB's versions 5 to 7; save it with -v7")
     found = {}
-    for kind, content in _elements(memoryview(data)[128:], order):
+    for kind, content in _elements(memoryview(data)[128:], order, outermost=True):
         parts = list(islice(_elements(content, order), 6)) if kind == _MATRIX else []
         if len(parts) > 3 and (name := str(parts.pop(2)[1], "latin-1")) in names:
             if any(code not in _NUMBERS for code, _ in parts):

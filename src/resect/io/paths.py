@@ -3,8 +3,10 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import Element
 
 import numpy as np
 
@@ -18,6 +20,7 @@ from resect.runtime.arrays import Array, lengths
 from resect.runtime.errors import InputError
 
 _ALONG_CURVES = np.linspace(0, 1, 17)
+_MOST_COPIES = 100_000
 _LARGEST_GAP = 0.05  # between consecutive lines, over the size of the drawing
 
 
@@ -80,11 +83,27 @@ def _read_geojson(path: Path) -> DrawnPath:
     return DrawnPath.on_earth(points)
 
 
+def _shown_elements(root: Element) -> int:
+    """Each <use> copies an element, which may hold more of them, so a few lines can stand for billions."""
+    named: dict[str, list[Element]] = {}
+    for own in root.iter():
+        named.setdefault(f"#{own.get('id')}", []).append(own)
+
+    @cache
+    def count(element: Element) -> int:
+        links = [value for key, value in element.items() if element.tag == "use" and key.endswith("href")]
+        return 1 + sum(map(count, [*element, *(own for link in links for own in named.get(link, ()))]))
+
+    return count(root)
+
+
 def _read_svg(path: Path) -> DrawnPath:
     import svgelements as svg  # type: ignore[import-untyped]
 
-    read_xml(path, "svg")
+    root = read_xml(path, "svg")
     try:
+        if _shown_elements(root) > len(list(root.iter())) + _MOST_COPIES:
+            raise OverflowError
         page, lines = svg.SVG.parse(str(path), on_error="raise"), []
         shapes = [
             own for own in page.elements() if isinstance(own, svg.Path | svg.Polyline | svg.Polygon | svg.SimpleLine)
@@ -102,7 +121,7 @@ def _read_svg(path: Path) -> DrawnPath:
                 lines.append(np.array([(place.x, place.y) for place in places], float))
         size = float(page.width), float(page.height)
     except (ValueError, TypeError, AttributeError, LookupError, ArithmeticError, RecursionError):
-        raise InputError(f"{path} has a shape or a size that cannot be read") from None
+        raise InputError(f"{path} has a shape or a size that cannot be read, or too many copies of one") from None
     if not all(0 < side < LARGEST for side in size):
         raise InputError(f"the page of {path} must have a positive width and height")
     return DrawnPath.on_page(_joined(lines, path, 'give the walk the id "route"'), size)

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import dropwhile
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -97,13 +98,12 @@ def _odm_rows(rows: list[Row], number_columns: Sequence[int]) -> tuple[Reference
         ),
         len(rows),
     )
-    for row in rows[:first]:
-        text = row.text.strip(",;\t| ").strip('"')
+    for place, row in enumerate(rows[:first], 1):
+        text = row.text.strip(',;\t| "')
         if re.match(r"\+(proj|init)|\w+:\w*\d|WGS ?84|\w+\[", text, re.IGNORECASE):
+            data = list(dropwhile(lambda own: not own.numeric(), rows[place:]))  # a header may follow
             try:
-                return ReferenceSystem.named(
-                    re.sub(r"[,;\t](?=UTM|\d+[NS]$|\+)", " ", text, flags=re.IGNORECASE)
-                ), rows[first:]
+                return ReferenceSystem.named(re.sub(r"[,;\t](?=UTM|\d+[NS]$|\+)", " ", text, flags=re.IGNORECASE)), data
             except InputError as error:
                 raise row.error(str(error)) from None
     return None
