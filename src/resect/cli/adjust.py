@@ -2,7 +2,7 @@ from pathlib import Path
 from typing import Literal
 
 from resect.cli.console import print_result, showing_progress
-from resect.cli.options import Json, Threads
+from resect.cli.options import Json, Scheduler, Threads
 
 
 def adjust(
@@ -15,6 +15,8 @@ def adjust(
     strategy: Literal["simultaneous", "alternating", "wiberg"] | None = None,
     max_iterations: int = 100,
     threads: Threads = None,
+    parts: int | None = None,
+    scheduler: Scheduler = None,
     json: Json = False,
 ) -> None:
     """Optimise a bundle adjustment problem or a pose graph, and write it back in the same format.
@@ -25,6 +27,7 @@ def adjust(
         loss: l2 is plain least squares over every measurement; l1 sums their absolute components.
         loss_scale: Where a robust loss gives way. Estimated by default.
         strategy: wiberg steps in the cameras alone, and solves for the points after each. The default for l1.
+        parts: Into how many the problem is cut, to be adjusted in parallel. With a scheduler, by its size.
     """
     from resect.workflows.adjust import adjust
 
@@ -37,6 +40,8 @@ def adjust(
             strategy=strategy,
             max_iterations=max_iterations,
             threads=threads,
+            parts=parts,
+            executor=scheduler,
         )
     ending = "converged" if report["converged"] else f"not converged ({report['reason']})"
     summary = (

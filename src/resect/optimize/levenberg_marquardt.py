@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any, Literal, Protocol, TypeAlias, get_args
 
 from resect.optimize.damping import LARGEST_DAMPING, next_damping
@@ -35,8 +36,12 @@ class Options:
     """All groups in one step; each in turn; or the eliminated ones as a function of the others."""
     hessian: Hessian = "auto"
     """"exact" takes Newton's steps wherever they descend; "auto" does so for a simultaneous likelihood."""
+    parts: int | None = None
+    """Into how many the problem is cut, to be solved in parallel. By default one; on a cluster, by its size."""
 
     def __post_init__(self) -> None:
+        if self.parts is not None and not (isinstance(self.parts, Integral) and self.parts >= 1):
+            raise InputError(f"parts must be a whole number from 1 up, not {self.parts!r}")
         for name, choices in (("linear_solver", LinearSolver), ("strategy", Strategy), ("hessian", Hessian)):
             if (value := getattr(self, name)) not in get_args(choices):
                 raise InputError(

@@ -10,10 +10,11 @@ import numpy as np
 
 from resect.optimize.batches import Batch
 from resect.optimize.constraints import Constraint, Penalty
-from resect.optimize.levenberg_marquardt import Options, Reason, Run, minimize
+from resect.optimize.levenberg_marquardt import Objective, Options, Reason, Run, minimize
 from resect.optimize.likelihoods import Likelihood
 from resect.optimize.losses import Loss
 from resect.optimize.marginalization import marginal_prior, rows_using
+from resect.optimize.partitioned import PartitionedObjective, in_parts
 from resect.optimize.schur import SchurObjective
 from resect.optimize.solution import NotConverged, Solution
 from resect.optimize.strategies import Wiberg, is_absolute, objective_of
@@ -180,7 +181,7 @@ class Problem:
                 if isinstance(objective, Wiberg):
                     run.record(run.state, objective.cost(run.state))
                     run.state = objective.start(run.state)
-                reason = minimize(objective, run, options, should_stop)
+                reason = _minimize(objective, run, options, should_stop if callback else None)
                 rescaled = [
                     _rescale(batch, run.state)
                     for batch, original in zip(batches, originals, strict=True)
@@ -199,6 +200,12 @@ class Problem:
         for group in self._variables:
             group.guess = run.state[group]
         return solution(reason)
+
+
+def _minimize(objective: Objective, run: Run, options: Options, should_stop: Callable[[], Any] | None = None) -> Reason:
+    if isinstance(objective, PartitionedObjective):
+        return objective.minimize(run, options, should_stop)
+    return minimize(objective, run, options, should_stop)
 
 
 def _finite_residuals(batch: Batch, state: State) -> np.ndarray:
@@ -225,7 +232,9 @@ def solve_quietly(problem: Problem, options: Options) -> Solution:
 
 def solve_stage(problem: Problem, options: Options) -> Solution:
     """For a stage of a longer job: always compiled, silent at the iteration limit, and Ctrl-C ends the job."""
-    run = Run(problem._start())
-    objective = SchurObjective(problem._variables, problem._batches, options.linear_solver, options.eliminate)
-    reason = minimize(objective, run, options)
+    run, groups, batches = Run(problem._start()), problem._variables, problem._batches
+    objective = in_parts(groups, batches, options) or SchurObjective(
+        groups, batches, options.linear_solver, options.eliminate
+    )
+    reason = _minimize(objective, run, options)
     return Solution(run, reason, run.history[-1][1], objective, problem._batches, [])

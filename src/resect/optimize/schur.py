@@ -30,7 +30,7 @@ from resect.runtime.threads import parallel_map, parallel_ranges
 _GRAIN = 8000
 _LONG_TRACKS = 500  # kept unknowns for each eliminated variable, from which forming S outlasts conjugate gradients
 _FEW_KEPT = 200  # up to which the diagonal blocks precondition well enough
-_CG_TOLERANCE, _CG_ITERATIONS, _SLOW_CG = 0.02, 500, 40
+CG_TOLERANCE, CG_ITERATIONS, _SLOW_CG = 0.02, 500, 40
 
 
 class SchurObjective:
@@ -297,8 +297,8 @@ class SchurObjective:
             self.multiply,
             -gradient,
             self._preconditioner(added),
-            _CG_TOLERANCE,
-            _CG_ITERATIONS,
+            CG_TOLERANCE,
+            CG_ITERATIONS,
         )
         if self._undecided and iterations > _SLOW_CG:
             self._consider_cholesky()

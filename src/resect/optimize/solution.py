@@ -8,6 +8,7 @@ import numpy as np
 from resect.optimize.batches import Batch
 from resect.optimize.constraints import Constraint, Penalty
 from resect.optimize.levenberg_marquardt import Reason, Run
+from resect.optimize.partitioned import PartitionedObjective
 from resect.optimize.qr import QrObjective
 from resect.optimize.schur import SchurObjective
 from resect.optimize.strategies import Wiberg, is_absolute
@@ -15,6 +16,7 @@ from resect.optimize.uncertainty import DenseCurvature, Modes, SparseCurvature, 
 from resect.optimize.variables import VariableRows, Variables, as_rows
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
+from resect.runtime.residents import Traffic
 
 
 class NotConverged(RuntimeWarning):
@@ -46,6 +48,11 @@ class Solution:
     @property
     def converged(self) -> bool:
         return self.reason == "converged"
+
+    @property
+    def traffic(self) -> Traffic:
+        """What a solve in parts exchanged with a cluster's workers."""
+        return self._objective.traffic if isinstance(self._objective, PartitionedObjective) else Traffic()
 
     def multipliers(self, constraint: Constraint) -> Array:
         """(rows, m) the Lagrange multipliers λ, for which ∇cost + Σ λ ∇c = 0."""

@@ -11,6 +11,7 @@ from resect.optimize.blockwise import BlockSolver
 from resect.optimize.expectation import expected_maximum
 from resect.optimize.levenberg_marquardt import Objective, Options, Run, minimize
 from resect.optimize.losses import L1
+from resect.optimize.partitioned import in_parts
 from resect.optimize.qr import QrObjective
 from resect.optimize.schur import SchurObjective
 from resect.optimize.structure import is_independent
@@ -145,6 +146,8 @@ def _solver(groups: Sequence[Variables], batches: Sequence[Batch], options: Opti
 
 
 def objective_of(groups: Sequence[Variables], batches: Sequence[Batch], options: Options) -> Objective:
+    if partitioned := in_parts(groups, batches, options):
+        return partitioned
     if options.strategy == "wiberg":
         return Wiberg(groups, batches, options, _inner_groups(groups, batches, options.eliminate))
     if options.strategy == "simultaneous":

@@ -68,7 +68,7 @@ def is_independent(group: Variables, batches: Sequence[Batch]) -> bool:
     return all(len(batch.arguments_from([group])) <= 1 for batch in batches)
 
 
-def _eliminable(groups: Sequence[Variables], batches: Sequence[Batch], wanted: Any) -> list[Variables]:
+def eliminable(groups: Sequence[Variables], batches: Sequence[Batch], wanted: Any) -> list[Variables]:
     """The largest independent group, if it holds most of the unknowns."""
     independent = [group for group in groups if is_independent(group, batches)]
     if wanted != "auto":
@@ -88,7 +88,7 @@ def _distinct(pairs: list[tuple[Array, Array]], majors: int, minors: int) -> tup
 
 class Structure:
     def __init__(self, groups: Sequence[Variables], batches: Sequence[Batch], eliminate: Any) -> None:
-        self.eliminated = _eliminable(groups, batches, eliminate)
+        self.eliminated = eliminable(groups, batches, eliminate)
         """One group, or none."""
         # Small groups first: a variable that everything shares then has a short row in the lower triangle.
         self.kept = sorted((group for group in groups if group not in self.eliminated), key=len)

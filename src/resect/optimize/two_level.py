@@ -96,11 +96,14 @@ def similarity_motions(values: Array, freedom: int) -> Array:
 class TwoLevel:
     """For a reduced matrix of one pattern. If that is `implicit`, it holds H alone."""
 
-    def __init__(self, structure: Structure, pattern: BlockPattern, implicit: bool) -> None:
+    def __init__(
+        self, structure: Structure, pattern: BlockPattern, implicit: bool, clusters: tuple[Array, Array] | None = None
+    ) -> None:
+        """`clusters` are as `clusters_of` gives them, and by default its own."""
         self._structure, self._implicit, size = structure, implicit, structure.size
         self._width = width = _MOTIONS if structure.eliminated else size
         self._kernels = _kernels(structure.inner_free.shape[1], size, width)
-        self._cluster, self._hubs = cluster, _ = clusters_of(structure)
+        self._cluster, self._hubs = cluster, _ = clusters or clusters_of(structure)
         self._members = starts, order = group_by(cluster, count := int(cluster.max()) + 1)
 
         self._rank = rank = np.empty(len(cluster), np.int64)
@@ -163,16 +166,27 @@ class TwoLevel:
         self, matrix: BlockMatrix, hessian: Array, added: Array, coupling: Array, inverses: Array, points: Array
     ) -> bool:
         """False if S is not positive definite. `added` is on the diagonal of `matrix`, and not of `hessian`."""
-        structure, (_, fill, restrict), local, width = self._structure, self._kernels, self._local, self._width
-        free, count = structure.free, len(self._coarse.pattern)
-        if (motions := self._motions(hessian, added, coupling, points)) is None or not np.isfinite(motions).all():
+        if (distinct := self._find_modes(hessian, added, coupling, points)) is None:
             return False
+        self._assemble(matrix, distinct, coupling, inverses)
+        return self._factors[0].factorize(self._local) and self._factors[1].factorize(self._coarse)
+
+    def _find_modes(self, hessian: Array, added: Array, coupling: Array, points: Array) -> Array | None:
+        """Sets P, and returns which of its columns are distinct."""
+        if (motions := self._motions(hessian, added, coupling, points)) is None or not np.isfinite(motions).all():
+            return None
         self.motions = motions
-        self._modes, distinct = self._normalized(motions, np.abs(np.einsum("nii->ni", hessian[: len(free)])) + added)
+        self._modes, distinct = self._normalized(motions, np.abs(np.einsum("nii->ni", hessian[: len(added)])) + added)
+        return distinct
+
+    def _assemble(self, matrix: BlockMatrix, distinct: Array, coupling: Array, inverses: Array) -> None:
+        """Fills the matrices of both levels."""
+        (_, fill, restrict), local, width = self._kernels, self._local, self._width
+        free, count = self._structure.free, len(self._coarse.pattern)
         local.blocks.fill(0)
         coarse_coupling = aligned_empty(len(self._links[1]), coupling.shape[1], width)
         if self._implicit:
-            shape = self._links, self._bundles, structure.links[1]
+            shape = self._links, self._bundles, self._structure.links[1]
             targets = self._rank, local.pattern.starts, local.blocks, coarse_coupling
             parallel_ranges(fill, count, 4, *shape, coupling, inverses, self._modes, *targets)
             local.blocks[:] *= free[local.pattern.rows][:, :, None]
@@ -191,18 +205,20 @@ class TwoLevel:
             reduce_rows(start, stop, *layout, *blocks, True, slot, self._coarse.blocks, np.zeros((count, width)))
 
         parallel_ranges(reduce_range, count, 4)
-        return self._factors[0].factorize(local) and self._factors[1].factorize(self._coarse)
 
-    def _prolonged(self, coarse: Array) -> Array:
+    def prolonged(self, coarse: Array) -> Array:
         return np.einsum("nij,nj->ni", self._modes, coarse[self._cluster])
 
+    def restricted(self, residual: Array) -> Array:
+        starts, order = self._members
+        return np.add.reduceat(np.einsum("nij,ni->nj", self._modes, residual)[order], starts[:-1])
+
     def __call__(self, residual: Array) -> Array:
-        (starts, order), (local, coarse) = self._members, self._factors
-        restricted = np.add.reduceat(np.einsum("nij,ni->nj", self._modes, residual)[order], starts[:-1])
-        return local.solve(residual) + self._prolonged(coarse.solve(restricted))
+        local, coarse = self._factors
+        return local.solve(residual) + self.prolonged(coarse.solve(self.restricted(residual)))
 
     def sample(self, rng: np.random.Generator) -> Array:
         """A random step whose covariance is M⁻¹."""
         free, (local, coarse) = self._structure.free, self._factors
         motion = coarse.solve(rng.standard_normal((len(self._coarse.pattern), self._width)), half=True)
-        return local.solve(rng.standard_normal((len(free), free.shape[1])), half=True) * free + self._prolonged(motion)
+        return local.solve(rng.standard_normal((len(free), free.shape[1])), half=True) * free + self.prolonged(motion)

@@ -74,6 +74,13 @@ class Variables:
         self.marginalized = np.concatenate([self.marginalized, np.zeros(len(guess), bool)])
         return np.arange(first, len(self))
 
+    def subset(self, index: Array, values: Array) -> Variables:
+        """A new group of some variables, which starts from their `values`."""
+        group = Variables(self.kind)
+        group.guess, group.free, group.marginalized = values[index], self.free[index], self.marginalized[index]
+        group.bounds = None if self.bounds is None else self.bounds[:, index]
+        return group
+
     def moved(self, values: Array, step: Array, compiled: bool = False, index: Any = slice(None)) -> Array:
         """`values` are those of the variables `index`."""
         step = step[:, : self.kind.freedom]

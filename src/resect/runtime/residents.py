@@ -15,6 +15,8 @@ from typing import Any, Protocol
 
 from resect.runtime.errors import ClusterError
 from resect.runtime.executors import cluster, require_workers
+from resect.runtime.fingerprint import source_key
+from resect.runtime.tasks import require_code
 from resect.runtime.threads import parallel_map, using_threads
 
 Seeds = Callable[[int], Callable[[], Any]]
@@ -86,7 +88,10 @@ class _Handle:
         return pickle.dumps(self._call(message))
 
 
-def _answer(threads: int, position: int, changes: bool, messages: list[bytes], *handles: _Handle) -> list[bytes | None]:
+def _answer(
+    code: str, threads: int, position: int, changes: bool, messages: list[bytes], *handles: _Handle
+) -> list[bytes | None]:
+    require_code(code)
     with using_threads(threads):
         return [handle.answer(position, changes, own) for handle, own in zip(handles, messages, strict=True)]
 
@@ -140,7 +145,9 @@ class _OnWorkers:
             except (OSError, KeyError):  # how scattering to a worker that has just died fails
                 continue
             # Bound by partial, or Dask would search the arguments for tasks.
-            task = partial(_answer, self._threads[home], len(self._entries), changes, [messages[k] for k in own])
+            task = partial(
+                _answer, source_key(), self._threads[home], len(self._entries), changes, [messages[k] for k in own]
+            )
             where = {"workers": [home], "allow_other_workers": True, "pure": False}
             with dask.config.set(_LARGE_TASKS):
                 tasks.append((own, self._client.submit(task, *(self.handles[k] for k in own), **where)))

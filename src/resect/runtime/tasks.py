@@ -18,9 +18,14 @@ _QUEUED_PER_THREAD = 3  # so that no worker waits for the client, and few result
 _COUNTING_S, _REPLACEMENT_S = 1.0, 10.0
 
 
-def _on_worker(function: Callable[[Item], Result], items: Sequence[Item], code: str) -> list[Result]:
+def require_code(code: str) -> None:
+    """On a worker, given the job's `source_key`."""
     if code != source_key():
         raise ClusterError("a worker that joined during the job has another version of resect; install the same there")
+
+
+def _on_worker(function: Callable[[Item], Result], items: Sequence[Item], code: str) -> list[Result]:
+    require_code(code)
     with using_threads(1):
         return [function(item) for item in items]
 

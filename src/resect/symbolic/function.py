@@ -3,6 +3,7 @@
 import inspect
 import itertools
 import math
+import sys
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -141,6 +142,13 @@ class Traced(Generic[Arguments, Result]):
 
     def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         return self.function(*args, **kwargs)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By name if another process can import it, else by its function, which takes cloudpickle."""
+        name = getattr(self, "__qualname__", "")
+        if self.__module__ != "__main__" and getattr(sys.modules.get(self.__module__), name, None) is self:
+            return name
+        return _unpickled, (self.function, self._kinds or self.__dict__.get("kinds"), self.name)
 
     @cached_property
     def _annotations(self) -> dict[str, Any]:
@@ -297,6 +305,15 @@ class Traced(Generic[Arguments, Result]):
         if len(counts) > 1:
             raise InputError(f"{self.name}: the arguments have different numbers of rows, {sorted(counts)}")
         return tables, indices, counts.pop() if counts else 1
+
+
+_arrived: dict[tuple[Any, ...], Traced[..., Any]] = {}
+
+
+def _unpickled(function: Callable[..., Any], kinds: dict[str, Kind] | None, name: str) -> Traced[..., Any]:
+    """Equal functions become one object, so that a worker loads its kernels once however many problems it is sent."""
+    traced = Traced(function, kinds, name)
+    return _arrived.setdefault((name, traced.program.key, *kinds.items()), traced) if kinds else traced
 
 
 def _rows_kernel(recipe: Recipe, width: int) -> Callable[..., None]:
