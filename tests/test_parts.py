@@ -190,7 +190,7 @@ def test_what_cannot_be_cut_is_refused(monkeypatch):
     with pytest.raises(InputError, match="parts must be"):
         Options(parts=0)
     monkeypatch.setitem(sys.modules, "pymetis", None)
-    with pytest.raises(InputError, match=r"pip install 'resect\[cluster\]'"):
+    with pytest.raises(InputError, match="pip install distributed pymetis"):
         street(30, 600)[0].solve(Options(parts=2))
 
 

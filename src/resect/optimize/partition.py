@@ -27,7 +27,7 @@ def _metis() -> Any:
     try:
         import pymetis
     except ImportError:
-        raise InputError("cutting a problem into parts needs pymetis: pip install 'resect[cluster]'") from None
+        raise InputError('parts need the extra "cluster"; run: pip install distributed pymetis') from None
     return pymetis
 
 
