@@ -1,6 +1,7 @@
 """The main job on a real scheduler with one-thread workers on loopback. Usage: cluster.py [PHOTOS]
 
-By default on the real photos of castle-19; with a number, on so many rendered ones.
+By default on the real photos of castle-19; with a number, on so many rendered ones. The stages that stay with the
+job have as many threads as there are workers. A killed worker's successor still has to load its kernels.
 """
 
 import shutil

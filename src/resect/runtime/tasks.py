@@ -14,7 +14,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Taken = TypeVar("Taken")
 
-_QUEUED_PER_THREAD = 3  # so that no worker waits for the client, and few results wait for it
+_QUEUED_PER_THREAD = 2  # so that no worker waits for the client, and few results wait for it
 _COUNTING_S, _REPLACEMENT_S = 1.0, 10.0
 
 
@@ -48,7 +48,8 @@ def distribute(
                 require_workers(client, _REPLACEMENT_S)
                 window, counted = _QUEUED_PER_THREAD * max(sum(client.nthreads().values()), 1), time.monotonic()
             while sent < len(items) and len(running) < window:
-                size = min(batch, -(-(len(items) - sent) // window))  # smaller at the end, so that all end together
+                # Smaller towards the end, so that all end together, but still worth a task's few milliseconds.
+                size = min(batch, max(1 + batch // 8, (len(items) - sent) // window))
                 running[executor.submit(_on_worker, function, items[sent : sent + size], source_key())] = sent
                 sent += size
             for future in wait(running, _COUNTING_S, FIRST_COMPLETED).done:
