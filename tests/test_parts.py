@@ -9,6 +9,7 @@ import sys
 
 import numpy as np
 import pytest
+from partitions import city_problem
 from scipy.optimize import least_squares
 from scipy.spatial import KDTree
 from test_cli import assert_refused
@@ -17,6 +18,7 @@ from test_optimize import dense_residuals, mixed_bundle, range_error
 
 import resect
 from resect import mrf
+from resect.geometry.cameras import PERSPECTIVE
 from resect.optimize import L1, Cauchy, Options, Problem, Vector2, Vector3, batched, partitioned, prior, residual
 from resect.optimize.problem import solve_stage
 from resect.runtime import residents as residence
@@ -203,7 +205,7 @@ def test_residuals_pickle_and_equal_ones_share_their_kernels():
         return Traced(lambda x: x * factor, {"x": kind_of(Vector2)}, "scaled")
 
     first, second, other = (pickle.loads(cloudpickle.dumps(scaled(own))) for own in (2, 2, 3))
-    assert first is second
+    assert first.first_equal() is second.first_equal() is not other.first_equal()
     assert first.evaluate([1, 2]).tolist() == [[2, 4]] and other.evaluate([1, 2]).tolist() == [[3, 6]]
 
 
@@ -221,6 +223,16 @@ def test_a_large_stage_goes_to_the_workers_and_survives_a_killed_one(scheduler, 
     assert [cost for _, cost in remote.history] == [cost for _, cost in local.history]
     assert np.array_equal(remote[marks], local[marks]) and np.array_equal(remote[stations], local[stations])
     assert remote.traffic.messages / remote.traffic.round_trips < local[marks].nbytes / 10
+
+
+def test_the_main_jobs_residuals_reach_the_workers(scheduler):
+    problem = city_problem(60)[0]
+    assert PERSPECTIVE.project  # which refers back to its lens, as the residual does
+    whole = solve_stage(problem, Options(4))
+    with on_cluster(scheduler.client):
+        remote = solve_stage(problem, Options(4, parts=2))
+    assert remote.traffic.round_trips > 0 and remote.cost < remote.history[0][1] / 2
+    assert remote.cost == pytest.approx(whole.cost, rel=1e-3)
 
 
 def test_the_command_adjusts_on_a_scheduler(scheduler, data, tmp_path):

@@ -18,7 +18,7 @@ _ALWAYS_CHEAP = 200  # block rows; below this, finding an order takes longer tha
 def _fill_reducing_positions(pattern: BlockPattern) -> Array:
     """Where each block row goes in the elimination order."""
     count = len(pattern)
-    if count <= _ALWAYS_CHEAP or len(pattern.columns) > count * count / 8:  # or it fills in whatever the order
+    if count <= _ALWAYS_CHEAP or len(pattern.columns) > count * count / 4:  # or it fills in whatever the order
         degrees = np.diff(pattern.starts) + np.bincount(pattern.columns, minlength=count)
         return np.argsort(np.argsort(degrees > 0.9 * count, kind="stable")).astype(np.int32)  # full rows last
     from scipy.sparse import csc_array, identity

@@ -26,6 +26,11 @@ class Part(SchurObjective):
         linear_solver: LinearSolver,
     ) -> None:
         """`roles` (variables, 2) says of each kept one whether it is shared, and whether another part owns it."""
+        for batch in batches:
+            batch.function, batch.likelihood = (
+                batch.function.first_equal(),
+                batch.likelihood and batch.likelihood.first_equal(),
+            )
         super().__init__(groups, batches, linear_solver, eliminate)
         numbers = np.arange(len(self.structure.free))[:, None]
         places = np.concatenate([self.structure.part(group, numbers, numbers)[:, 0] for group in roles])

@@ -27,6 +27,8 @@ from resect.symbolic.values import Matrix, Value, Vector
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
+_first_equals: dict[tuple[Any, ...], Any] = {}
+
 _NO_UFUNCS = "NumPy cannot compute with a traced number: use resect.optimize.math, or write a @batched residual"
 
 
@@ -148,7 +150,11 @@ class Traced(Generic[Arguments, Result]):
         name = getattr(self, "__qualname__", "")
         if self.__module__ != "__main__" and getattr(sys.modules.get(self.__module__), name, None) is self:
             return name
-        return _unpickled, (self.function, self._kinds or self.__dict__.get("kinds"), self.name)
+        return Traced, (self.function, self._kinds or self.__dict__.get("kinds"), self.name)
+
+    def first_equal(self) -> "Traced[Arguments, Result]":
+        """One object for all copies, so that a worker loads its kernels once however many problems it is sent."""
+        return _first_equals.setdefault((self.name, self.program.key, *self.kinds.items()), self)
 
     @cached_property
     def _annotations(self) -> dict[str, Any]:
@@ -305,15 +311,6 @@ class Traced(Generic[Arguments, Result]):
         if len(counts) > 1:
             raise InputError(f"{self.name}: the arguments have different numbers of rows, {sorted(counts)}")
         return tables, indices, counts.pop() if counts else 1
-
-
-_arrived: dict[tuple[Any, ...], Traced[..., Any]] = {}
-
-
-def _unpickled(function: Callable[..., Any], kinds: dict[str, Kind] | None, name: str) -> Traced[..., Any]:
-    """Equal functions become one object, so that a worker loads its kernels once however many problems it is sent."""
-    traced = Traced(function, kinds, name)
-    return _arrived.setdefault((name, traced.program.key, *kinds.items()), traced) if kinds else traced
 
 
 def _rows_kernel(recipe: Recipe, width: int) -> Callable[..., None]:
