@@ -98,7 +98,7 @@ def test_flo_files_keep_unknown_flow_and_refuse_damage(tmp_path):
 
 
 def test_a_pair_too_large_for_memory_is_refused(monkeypatch):
-    monkeypatch.setattr("os.sysconf", {"SC_PHYS_PAGES": 2**20, "SC_PAGE_SIZE": 4096}.get)
+    monkeypatch.setattr("resect.runtime.memory.machine_memory", lambda: 2**32)
     picture = np.broadcast_to(np.uint8(0), (6000, 8000))
     with pytest.raises(InputError, match=r"8000×6000 needs about 7\.7 GB, and this machine has 4\.3 GB"):
         optical_flow(picture, picture)

@@ -16,12 +16,14 @@ from resect.io.colmap_cameras import from_colmap
 from resect.io.positions import Geotags
 from resect.runtime.arrays import Array, lengths, normalized, starts_from_sizes
 from resect.runtime.errors import InputError
+from resect.runtime.memory import require_memory
 from resect.sfm.data import Collection, Features, FocalSource, Matches
 
 PAIR_BASE = 2147483647
 _WATERMARK = 7
 WGS84 = 0
 _GRAY = 128
+_KEYPOINT_BYTES = 70
 
 
 @contextmanager
@@ -91,6 +93,8 @@ def _keypoints(name: str, table: Array) -> Array:
 
 
 def _read_collection(database: Any) -> Collection:
+    count = database.execute("SELECT TOTAL(length(data) / MAX(4 * cols, 8)) FROM keypoints").fetchone()[0]
+    require_memory(_KEYPOINT_BYTES * count, f"reading its {count:,.0f} keypoints", "detect fewer features")
     images = database.execute(
         "SELECT image_id, name, camera_id, IFNULL(rows, 0), IFNULL(cols, 2), data "
         "FROM images LEFT JOIN keypoints USING (image_id) ORDER BY name"

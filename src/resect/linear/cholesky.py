@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from resect.linear.small import invert_factor
 from resect.runtime.arrays import Array, group_of_rows, starts_from_sizes
 from resect.runtime.grouping import group_by
 from resect.runtime.kernel import inline, kernel
+from resect.runtime.threads import parallel_map
 from resect.runtime.vectors import add_product, add_times_vector, set_product, set_zero, stack
 
+_NUMBERS_PER_PIECE = 200_000
 _ALWAYS_CHEAP = 200  # block rows; below this, finding an order takes longer than a dense factorisation
 
 
@@ -57,14 +60,14 @@ def _walk_elimination_tree(
 def _kernels(size: int) -> tuple[Callable[..., bool], Callable[..., None]]:
     @kernel
     def factorize(
-        matrix: Array, entries: tuple[Array, ...], starts: Array, columns: Array, above: tuple[Array, ...],
-        slot: Array, factor: Array,
+        start: int, stop: int, matrix: Array, entries: tuple[Array, ...], starts: Array, columns: Array,
+        above: tuple[Array, ...], slot: Array, factor: Array,
     ) -> bool:  # fmt: skip
         """Row j of U is U_jj⁻ᵀ (A_j − Σ U_kjᵀ U_k) over the rows k above it. U_jj is stored inverted."""
         entry_starts, entry_order, entry_columns, flipped = entries
         above_starts, above_blocks, above_ends = above
         inverse = stack((size, size))
-        for j in range(len(starts) - 1):
+        for j in range(start, stop):
             for at in range(starts[j], starts[j + 1]):
                 slot[columns[at]] = at
                 set_zero(factor[at], size * size)
@@ -88,15 +91,15 @@ def _kernels(size: int) -> tuple[Callable[..., bool], Callable[..., None]]:
         return True
 
     @kernel
-    def substitute(starts: Array, columns: Array, factor: Array, half: bool, x: Array) -> None:
+    def substitute(start: int, stop: int, starts: Array, columns: Array, factor: Array, half: bool, x: Array) -> None:
         rest = stack(size)
-        for j in range(0 if half else len(x)):
+        for j in range(start, start if half else stop):
             for a in range(size):
                 rest[a] = x[j, a]
             set_product(x[j], 1.0, rest, factor[starts[j]], size, 1, size)
             for at in range(starts[j] + 1, starts[j + 1]):
                 add_product(x[columns[at]], -1.0, x[j], factor[at], size, 1, size)
-        for j in range(len(x) - 1, -1, -1):
+        for j in range(stop - 1, start - 1, -1):
             for a in range(size):
                 rest[a], x[j, a] = x[j, a], 0.0
             for at in range(starts[j] + 1, starts[j + 1]):
@@ -170,11 +173,23 @@ class Cholesky:
         above = (above_starts, above_blocks, row_ends[above_blocks])
         return entries, columns, above, aligned_empty(len(columns), self._size, self._size)
 
+    @cached_property
+    def _pieces(self) -> list[tuple[int, int]]:
+        """Ranges of rows that share no block, and so can go to different threads."""
+        reach = np.maximum.accumulate(self._storage[1][self._starts[1:] - 1])
+        ends = np.flatnonzero(reach == np.arange(len(reach))) + 1
+        shares = self._starts[ends] * self._size**2 // _NUMBERS_PER_PIECE
+        return list(pairwise([0, *ends[:-1][np.diff(shares) > 0].tolist(), len(reach)]))
+
     def factorize(self, matrix: BlockMatrix) -> bool:
         """False if the matrix is not positive definite."""
         entries, columns, above, factor = self._storage
         slot = np.empty(len(self._position), np.int64)
-        return _kernels(self._size)[0](matrix.blocks, entries, self._starts, columns, above, slot, factor)
+        factorize, arguments = (
+            _kernels(self._size)[0],
+            (matrix.blocks, entries, self._starts, columns, above, slot, factor),
+        )
+        return all(parallel_map(lambda rows: factorize(*rows, *arguments), self._pieces))
 
     def solve(self, right_side: Array, half: bool = False) -> Array:
         """x (n, size) with A x = right_side, for the matrix last factorised.
@@ -184,7 +199,8 @@ class Cholesky:
         _, columns, _, factor = self._storage
         x = np.empty_like(right_side)
         x[self._position] = right_side
-        _kernels(self._size)[1](self._starts, columns, factor, half, x)
+        substitute = _kernels(self._size)[1]
+        parallel_map(lambda rows: substitute(*rows, self._starts, columns, factor, half, x), self._pieces)
         return x[self._position]
 
     def selected_inverse(self) -> Array:

@@ -141,6 +141,7 @@ def _confirmed(collection: Collection, sample: Matches, changes: Array, seed: in
     changes = np.clip(changes, -1.5, 2.5) * (worth_trying & ~collection.calibrated)
     if not changes.any():
         return changes
+    sample = sample.touching(changes[collection.camera] != 0)
     needed = np.where(stated, 0.5, 0.8 ** np.maximum(1, 2 * np.abs(changes)))
     return changes * (
         _camera_costs(_changed(collection, changes), sample, seed) < needed * _camera_costs(collection, sample, seed)

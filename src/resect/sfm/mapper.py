@@ -6,6 +6,7 @@ import numpy as np
 
 from resect.runtime import progress
 from resect.runtime.arrays import Array, rows_of_groups
+from resect.runtime.memory import require_memory
 from resect.sfm.calibration import calibrate
 from resect.sfm.component import Component, reconstruct_component
 from resect.sfm.data import Collection, Matches, Reconstruction, Tracks
@@ -14,6 +15,7 @@ from resect.sfm.rough import NoModel
 from resect.sfm.start_names import Start
 from resect.sfm.working_pairs import MatchSource, in_pieces, working_pairs
 
+_FEATURE_BYTES, _MATCH_BYTES, _OBSERVATION_BYTES = 60, 30, 800
 NO_OVERLAP = "it overlaps no other photo; take photos that each share most of their view with the next"
 _NOT_HELD = "it shares too few points with the other photos to be placed; take more photos between it and them"
 
@@ -74,16 +76,26 @@ def _with_all_features(model: Reconstruction, whole: Collection, photos: Array, 
     return Reconstruction(collection, model.poses[placed], model.points, tracks)
 
 
+def _require_memory(collection: Collection, matched: int, matches: int) -> None:
+    """The peak is in the last adjustment, where every matched feature may be an observation."""
+    needed = _FEATURE_BYTES * len(collection.features.keypoints) + _MATCH_BYTES * matches + _OBSERVATION_BYTES * matched
+    job = f"mapping {len(collection):,} photos with {matched:,} matched features"
+    require_memory(needed, job, "detect fewer features, split the photos into areas, or use a larger machine")
+
+
 def map_collection(
     collection: Collection, source: MatchSource, *, start: Start = "auto", choose_lenses: bool = True, seed: int = 0
 ) -> Mapping:
     """`choose_lenses` lets a camera become a fisheye where that fits clearly better."""
     everyone = np.arange(len(collection))
     with progress.stage("reading"):
-        working = working_pairs(source, len(collection), seed)
-        matches, in_spare = source.of_pairs(np.flatnonzero(working)), np.zeros(collection.features.starts[-1], bool)
+        working, matched = working_pairs(source, len(collection), seed), np.zeros(collection.features.starts[-1], bool)
         for piece in in_pieces(source, ~working):
-            in_spare[piece.features] = True
+            matched[piece.features] = True
+        _require_memory(collection, int(np.count_nonzero(matched)), int(source.sizes[working].sum()))
+        matches, in_spare = source.of_pairs(np.flatnonzero(working)), matched.copy()
+        matched[matches.features] = True
+        _require_memory(collection, int(np.count_nonzero(matched)), len(matches.features))
     reasons = np.where(np.isin(everyone, matches.pairs), _NOT_HELD, NO_OVERLAP).astype(object)
     with progress.stage("calibration"):
         collection = calibrate(collection, matches, choose_lenses, seed)

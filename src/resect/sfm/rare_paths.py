@@ -1,11 +1,13 @@
 """Compiling the kernels that only some scenes need, so that users wait once and not on some later day."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from resect.geometry.model_names import ModelName
 from resect.optimize.levenberg_marquardt import Options
+from resect.runtime.errors import InputError
 from resect.sfm.averaging import average_rotations
 from resect.sfm.bundle import ROUGH, adjust, adjust_readouts
 from resect.sfm.cues import Control
@@ -41,13 +43,17 @@ def compile_rare_paths(model: Reconstruction) -> None:
     )
     control = Control(tuple("01234567"), 100 * model.points[:8], np.arange(8) >= 2, *marks)
     cues = replace(model.collection.cues, geotags=100 * model.centers)
-    model, placement = place(replace(model, collection=replace(model.collection, cues=cues, control=control)), None, 0)
-    adjust_readouts(model, np.zeros((len(model.photo), 2)), placement.anchors)
+    anchors = None
+    with suppress(InputError):  # so few photos may not bear their control points out
+        surveyed = replace(model, collection=replace(model.collection, cues=cues, control=control))
+        model, placement = place(surveyed, None, 0)
+        anchors = placement.anchors
+    adjust_readouts(model, np.zeros((len(model.photo), 2)), anchors)
     names: list[ModelName] = ["opencv", "fisheye", "equirectangular"]
     for name in names:
         cameras = replace(model.collection.cameras, models=(name,) * len(model.collection.cameras))
         scrap = replace(model, collection=replace(model.collection, cameras=cameras))
-        adjust(scrap, ROUGH, np.ones_like(scrap.errors_px), Options(1, linear_solver="cg"), placement.anchors)
+        adjust(scrap, ROUGH, np.ones_like(scrap.errors_px), Options(1, linear_solver="cg"), anchors)
         resect_photos(scrap, Matches.joined([], [], scrap.collection.features), np.zeros(count, bool), 0)
 
     everyone = np.transpose(np.triu_indices(101, 1))  # so well connected that it takes conjugate gradients

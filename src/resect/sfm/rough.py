@@ -130,16 +130,15 @@ def rough_model(
 ) -> Reconstruction:
     """Of the graph's largest consistent part. Raises NoModel."""
     count = len(collection)
-    with progress.stage("rotations"):
-        usable = np.flatnonzero(graph.strengths > 0)
-        if len(usable) == 0:
-            raise NoModel(INCONSISTENT, np.ones(count, bool))
-        rotations = start_rotations(collection, graph[usable], discrete, seed)
+    usable = np.flatnonzero(graph.strengths > 0)
+    if len(usable) == 0:
+        raise NoModel(INCONSISTENT, np.ones(count, bool))
+    rotations = start_rotations(collection, graph[usable], discrete, seed)
+    with progress.stage("tracks"):
         usable = usable[rotation_errors(rotations, graph.pairs[usable], graph.rotations[usable]) < _MAX_ROTATION_ERROR]
         inside = largest_component(graph.pairs[usable], count)
         usable = usable[inside[graph.pairs[usable, 0]]]
         poses = pose_matrices(transposed(rotations), np.zeros((count, 3)))
-    with progress.stage("tracks"):
         matches, graph = matches.of_pairs(usable), graph[usable]
         matches = matches.where(agreeing_matches(collection, matches, graph.poses, _MATCH_THRESHOLD_PX))
         tracks = build_tracks(collection.features, [matches])
@@ -151,10 +150,10 @@ def rough_model(
             raise NoModel(ONLY_TURNED, inside)
         directions = world_rays(collection, poses, tracks.features)[:, 3:6]
         rays = Rays(collection.features.photo[tracks.features], tracks.point, directions, count, len(tracks))
-        if discrete:
-            poses[:, :, 3] = discrete_centers(collection, graph, rotations, rays, seed).in_world
-        else:
+        if not discrete:
             poses[:, :, 3] = rays.closed_centers() if collection.cues.revisits(graph.pairs).any() else rays.centers()
+    if discrete:
+        poses[:, :, 3] = discrete_centers(collection, graph, rotations, rays, seed).in_world
     with progress.stage("rough adjustment"):
         model = _adjusted(collection, poses, tracks, seed)
         if len(model.points) == 0:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from resect.geometry.rotations import rotated, transposed
+from resect.runtime import progress
 from resect.runtime.arrays import Array, lengths
 from resect.sfm.data import Collection
 from resect.sfm.discrete_positions import discrete_positions
@@ -41,14 +42,17 @@ def _baselines(collection: Collection, graph: ViewGraph) -> tuple[Array, Array]:
 
 def start_rotations(collection: Collection, graph: ViewGraph, discrete: bool, seed: int) -> Array:
     """(photos, 3, 3) cam_from_world."""
-    pairs = RotationGraph(
-        graph.pairs, graph.rotations, graph.strengths, len(collection), suspicion(graph, collection.cues.geotags)
-    )
-    if not discrete:
-        revisits = collection.cues.revisits(graph.pairs)
-        return pairs.closed(revisits) if revisits.any() else pairs.refined(pairs.tree_start())
-    ups, measured = ups_of_photos(collection, seed)
-    return pairs.refined(pairs.discrete_start(ups, np.where(measured, 1.0, 0.1), _baselines(collection, graph)))
+    with progress.stage("rotations"):
+        doubts = suspicion(graph, collection.cues.geotags)
+        pairs = RotationGraph(graph.pairs, graph.rotations, graph.strengths, len(collection), doubts)
+        if not discrete:
+            revisits = collection.cues.revisits(graph.pairs)
+            return pairs.closed(revisits) if revisits.any() else pairs.refined(pairs.tree_start())
+    with progress.stage("discrete rotations"):
+        ups, measured = ups_of_photos(collection, seed)
+        start = pairs.discrete_start(ups, np.where(measured, 1.0, 0.1), _baselines(collection, graph))
+    with progress.stage("rotations"):
+        return pairs.refined(start)
 
 
 def discrete_centers(
@@ -64,7 +68,8 @@ def discrete_centers(
     best, deviation = int(np.argmax(np.abs(votes))), ASSUMED_NOISE_M
     map_from_world = turns_about_z(np.angle(votes[best : best + 1]))[0] @ frames[best]
     if abs(votes[best]) < max(10, 0.5 * np.abs(ways).sum()):
-        plan = fit_ground_plan(rays.centers(), tags, ups, seed) if np.isfinite(tags).any() else None
+        with progress.stage("positions"):
+            plan = fit_ground_plan(rays.centers(), tags, ups, seed) if np.isfinite(tags).any() else None
         if plan and plan.informative:
             map_from_world, deviation = plan.similarity.rotation, max(deviation, plan.scatter)
         else:
@@ -72,5 +77,7 @@ def discrete_centers(
     level = Rays(rays.photo, rays.target, rays.directions @ map_from_world.T, rays.photos, rays.points)
     weights = np.clip(np.sqrt(graph.strengths / np.median(graph.strengths)), 0.3, 2)
     sightings = level.photo, level.target, level.directions
-    ground = discrete_positions(graph.pairs, directions @ map_from_world.T, weights, sightings, tags, deviation)
-    return DiscreteCenters(ground, level.centers_from(ground, tags, deviation), map_from_world)
+    with progress.stage("discrete positions"):
+        ground = discrete_positions(graph.pairs, directions @ map_from_world.T, weights, sightings, tags, deviation)
+    with progress.stage("positions"):
+        return DiscreteCenters(ground, level.centers_from(ground, tags, deviation), map_from_world)

@@ -11,7 +11,7 @@ from resect.synthetic.shoots import looking_at
 POINTS_PER_PANEL = 500
 _PERIOD, _STREET = 100.0, 20.0  # streets run along the multiples of the period
 _PANEL, _MONUMENT = 20.0, 10.0  # a wall's pieces are so wide, and a monument so far from its centre to its sides
-_STREET_PER_PHOTO = 2.0
+_STREET_PER_PHOTO = 1.6
 _AT_MONUMENTS = 0.66  # of the photos
 _PHOTOS_PER_MONUMENT, _FAME = 750, (1.0, 0.15)
 _SIDES = np.array([[1.0, 0], [0, 1], [-1, 0], [0, -1]])

@@ -18,6 +18,7 @@ _UNPLACED: dict[str, Any] = {"geotags": [], "rejected_geotags": [], "flight_offs
 
 def _cameras(model: Reconstruction) -> list[dict[str, Any]]:
     collection, cameras = model.collection, model.collection.cameras
+    readouts = collection.cues.readouts[np.unique(collection.camera, return_index=True)[1]]
     return [
         {
             "id": camera + 1,
@@ -28,7 +29,7 @@ def _cameras(model: Reconstruction) -> list[dict[str, Any]]:
             "focal_px": float(cameras.focals[camera]),
             "initial_focal_px": float(collection.expected_intrinsics[camera, 0]),
             "focal_source": collection.focal_sources[camera],
-            "readout_s": round(float(collection.cues.readouts[np.argmax(collection.camera == camera)]), 5) or None,
+            "readout_s": round(float(readouts[camera]), 5) or None,
         }
         for camera, photos in enumerate(np.bincount(collection.camera))
     ]
