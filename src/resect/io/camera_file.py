@@ -124,8 +124,16 @@ def _from_opencv(text: str) -> Cameras:
         def node(*names: str) -> Any:
             return nodes[next((key for name in names if (key := name.replace("_", "")) in nodes), names[0])]
 
-        matrix = node("camera_matrix", "k", "mtx").mat()
-        terms = node("distortion_coefficients", "dist_coeffs", "dist_coeff", "d", "dist").mat().ravel().astype(float)
+        def entries(matrix: Any) -> Array:
+            """Not by OpenCV's `mat`, which writes out of bounds if the rows or columns are wrong."""
+            data = matrix if matrix.isSeq() else matrix.getNode("data")
+            items = [data.at(k) for k in range(min(data.size(), 20))] if data.isSeq() else []
+            if not (items and all(item.isReal() or item.isInt() for item in items)):
+                raise InputError("its camera matrix and distortion coefficients must be lists of numbers")
+            return np.array([item.real() for item in items])
+
+        matrix = entries(node("camera_matrix", "k", "mtx")).reshape(3, 3)
+        terms = entries(node("distortion_coefficients", "dist_coeffs", "dist_coeff", "d", "dist"))
         size = node("image_width", "width").real(), node("image_height", "height").real()
     except (cv2.error, SystemError):
         raise InputError("OpenCV cannot read it") from None

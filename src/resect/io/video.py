@@ -100,6 +100,9 @@ class Video:
         if not container.streams.video:
             container.close()
             raise InputError(f"{self.path} holds no pictures")
+        if container.streams.best("video").codec_context is None:
+            container.close()
+            raise InputError(f"{self.path} is damaged, or its codec is not known; convert it to H.264")
         return container
 
     def _decoded(self, container: Any, stream: Any) -> Iterator[Any]:
@@ -126,12 +129,19 @@ class Video:
             seconds = -1 / self.rate
             for number, stored in enumerate(self._decoded(container, stream)):
                 if number == 0:
-                    origin, turns = stored.time or 0.0, round(stored.rotation / 90) % 4
+                    origin, turns = stored.time or 0.0, _quarter_turns(stored)
                     size = round(stored.width * (stream.sample_aspect_ratio or 1)), stored.height
                     size = (size[1], size[0]) if turns % 2 else size
                 stamped = -math.inf if stored.time is None else stored.time - origin
                 seconds = stamped if stamped > seconds else seconds + 1 / self.rate
                 yield Frame(number, seconds, size, turns, stored)
+
+
+def _quarter_turns(stored: Any) -> int:
+    try:
+        return round(stored.rotation / 90) % 4
+    except ValueError:  # a display matrix of zeros
+        return 0
 
 
 def _recorded(tags: dict[str, str]) -> float:
