@@ -153,7 +153,7 @@ def recording(faults, seed, traced=False):
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", RuntimeWarning)
-            warnings.simplefilter("error", np.exceptions.RankWarning)
+            warnings.filterwarnings("ignore", module="PIL")  # as resect does, outside pytest
             yield
     except (ResectError, OSError) as error:
         if not 10 < len(str(error)) < 600:

@@ -130,3 +130,18 @@ def test_contradictory_positions_are_refused(database, tmp_path, options, text, 
     options = {key: written(tmp_path, text) if key in ("geotags", "gcp") else value for key, value in options.items()}
     with pytest.raises(resect.ResectError, match=message):
         resect.map_database(database[0], **options)
+
+
+@pytest.mark.parametrize("missing", [[2, 5], range(10)])
+def test_geotags_without_heights_still_place_the_model(database, tmp_path, missing):
+    path, tags = database
+    rows = [
+        f"{k:04d}.jpg,{lat},{lon},{('', 'NaN')[k % 2] if k in missing else z}" for k, (lat, lon, z) in enumerate(tags)
+    ]
+    model = resect.map_database(
+        path, tmp_path / "out", geotags=written(tmp_path, "\n".join(["image,lat,lon,z", *rows]))
+    )
+    found = model.origin.to_geodetic(model.centers)
+    np.testing.assert_allclose(found[:, :2], tags[:, [1, 0]], atol=1e-5)
+    np.testing.assert_allclose(found[:, 2] - found[0, 2], tags[:, 2] - tags[0, 2], atol=0.5)
+    assert "nan" not in (tmp_path / "out" / "cameras.csv").read_text().lower()

@@ -73,8 +73,12 @@ class KeptWork:
             try:
                 yield
             except sqlite3.OperationalError as error:
+                # Python's own complaint of text that is not UTF-8 has no code.
+                if (code := getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR)) == sqlite3.SQLITE_ERROR:
+                    self._damaged = True
+                    return
                 self.close()
-                if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+                if code == sqlite3.SQLITE_BUSY:
                     raise InputError(
                         f"another run is using {self._path}; wait for it, or give another folder"
                     ) from None
