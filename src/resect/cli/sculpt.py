@@ -34,11 +34,12 @@ def sculpt(
         constraints: The JSON file to read and to save to. By default PHOTO with .sculpt.json added.
     """
     from resect.workflows.sculpt import sculpt
-    from resect.workflows.sculpt_editor import editing
 
     if out:
         report = sculpt(photo, out, constraints=constraints)
     else:
+        from resect.workflows.sculpt_editor import editing
+
         with editing(photo, constraints=constraints, port=port, browser=not no_browser) as (server, editor):
             print(f"The editor is at {server.url}\nClose it with Done, or with Ctrl-C here.", file=sys.stderr)
             server.wait()
