@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -54,10 +54,12 @@ class Loss:
             return float(np.vdot(residuals, residuals)) / 2
         if self.CODE >= _ABSOLUTE:
             return float(np.sum(np.abs(residuals) if self.CODE == _ABSOLUTE else residuals))
-        return sum(_summed_loss(self.data, row[None], 1, len(row)) for row in residuals) / 2
+        squares, (code, scale) = np.einsum("ni,ni->n", residuals, residuals), self.data
+        rows = scale**2 * np.log1p(squares / scale**2) if code == _CAUCHY else _piecewise_loss(self.data, squares)
+        return float(rows.sum()) / 2
 
     def weights(self, residuals: Array) -> Array:
-        return np.array([_robust_weight(self.data, squared) for squared in np.sum(residuals**2, axis=1).tolist()])
+        return np.ones(len(residuals)) * _robust_weight(self.data, np.einsum("ni,ni->n", residuals, residuals))
 
 
 class Huber(Loss):
@@ -106,7 +108,33 @@ def squared_norm(values: Array, count: int) -> float:
     return squared
 
 
-def _summed_loss(loss: tuple[int, float], residuals: Array, rows: int, height: int) -> float:
+def _piecewise_loss(loss: tuple[int, float], squared: Any) -> Any:
+    """ρ(s) of the losses that change form at the scale, for a number or an array."""
+    code, limit = loss[0], loss[1] * loss[1]
+    inner = np.minimum(squared, limit)
+    if code == _HUBER:
+        return 2 * np.sqrt(inner) * np.sqrt(squared) - inner
+    return inner * (1 - inner / limit * (1 - inner / (3 * limit))) if code == _TUKEY else inner
+
+
+def _robust_weight(loss: tuple[int, float], squared: Any) -> Any:
+    """ρ′(s), the weight of a row in the normal equations, for a number or an array."""
+    code, limit = loss[0], loss[1] * loss[1]
+    if code == _SQUARED or code >= _ABSOLUTE:
+        return 1.0
+    if code == _CAUCHY:
+        return limit / (limit + squared)
+    if code == _HUBER:
+        return np.sqrt(limit / np.maximum(squared, limit))
+    room = 1 - np.minimum(squared, limit) / limit
+    return (squared <= limit) * (room * room if code == _TUKEY else 1.0)
+
+
+piecewise_loss, robust_weight = inline(_piecewise_loss), inline(_robust_weight)
+
+
+@inline
+def summed_loss(loss: tuple[int, float], residuals: Array, rows: int, height: int) -> float:
     """Σ ρ(s) over a few rows of residuals. A NaN stays one."""
     code, limit, total = loss[0], loss[1] * loss[1], 0.0
     for row in range(rows):
@@ -120,28 +148,9 @@ def _summed_loss(loss: tuple[int, float], residuals: Array, rows: int, height: i
                 total += 2 * (abs(residuals[row, k]) if code == _ABSOLUTE else residuals[row, k])
         elif code == _CAUCHY:  # one logarithm for all rows: this is Π (1 + s / scale²) − 1
             total += (1 + total) * squared / limit
-        elif squared > limit:
-            total += (
-                2 * math.sqrt(squared * limit) - limit if code == _HUBER else limit / 3 if code == _TUKEY else limit
-            )
         else:
-            total += squared * (1 - squared / limit * (1 - squared / (3 * limit))) if code == _TUKEY else squared
+            total += piecewise_loss(loss, squared)
     return limit * math.log1p(total) if code == _CAUCHY else total
-
-
-def _robust_weight(loss: tuple[int, float], squared: float) -> float:
-    """ρ′(s), the weight of a row in the normal equations."""
-    code, limit = loss[0], loss[1] * loss[1]
-    if code == _SQUARED or code >= _ABSOLUTE:
-        return 1.0
-    if code == _CAUCHY:
-        return limit / (limit + squared)
-    if squared > limit:
-        return math.sqrt(limit / squared) if code == _HUBER else 0.0
-    return (1 - squared / limit) * (1 - squared / limit) if code == _TUKEY else 1.0
-
-
-summed_loss, robust_weight = inline(_summed_loss), inline(_robust_weight)
 
 
 @kernel

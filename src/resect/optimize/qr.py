@@ -34,19 +34,21 @@ class Layout:
 
 def dense_system(batches: Sequence[Batch], state: State, layout: Layout, columns: Array) -> Array:
     """[J | r] for some columns of the layout, with each row scaled by the root of its robust weight."""
-    place, blocks = np.full(layout.size, len(columns) + 1), [np.empty((0, len(columns) + 1))]
+    place, blocks = np.full(layout.size, len(columns) + 1), [np.empty((len(columns) + 1, 0))]
     place[columns] = np.arange(len(columns))
     for batch in batches:
         arguments = batch.arguments_from(layout.groups)
         residuals, jacobian = batch.weighted_rows(state, arguments)
-        block, first = np.zeros((len(residuals), len(columns) + 2, residuals.shape[1])), 0  # the last is a bin
+        block, first = np.zeros((len(columns) + 2, *residuals.shape)), 0  # the last is a bin
         for k in arguments:
-            own = place[layout.columns(batch.sources[k], batch.index[:, k])]  # type: ignore[arg-type]
-            block[np.arange(len(own))[:, None], own] += jacobian[:, :, first : first + own.shape[1]].swapaxes(1, 2)
-            first += own.shape[1]
-        block[:, -2] = residuals
-        blocks.append(block[:, :-1].swapaxes(1, 2).reshape(-1, len(columns) + 1))
-    return np.concatenate(blocks)
+            index = batch.index[:, k]
+            is_shared = not (index != index[:1]).any()  # as a curve's parameters are, by all of its rows
+            own = place[layout.columns(batch.sources[k], index[:1] if is_shared else index)]  # type: ignore[arg-type]
+            slopes, first = jacobian[:, :, first : first + own.shape[1]].transpose(2, 0, 1), first + own.shape[1]
+            block[own.ravel() if is_shared else (own.T, np.arange(len(own)))] += slopes
+        block[-2] = residuals
+        blocks.append(block[:-1].reshape(len(columns) + 1, -1))
+    return np.concatenate(blocks, axis=1).T
 
 
 class QrObjective:
@@ -58,6 +60,7 @@ class QrObjective:
         self.layout, self.batches = Layout(groups), batches
         self.columns = np.flatnonzero(np.concatenate([group.free.ravel() for group in groups]))
         self._scales = np.zeros(len(self.columns))
+        self._triangle: Array | None = None
         self._smooth = all(group.bounds is None for group in groups) and not any(batch.likelihood for batch in batches)
 
     def cost(self, state: State) -> float:
@@ -77,15 +80,20 @@ class QrObjective:
             self.movable = np.concatenate(movable)
             self.system[:, :-1] *= self.movable[self.columns]
             # A column's scale never falls, or a parameter whose effect fades would run away (Moré 1978).
-            self._scales = np.maximum(self._scales, np.linalg.norm(self.system[:, :-1], axis=0))
+            self._scales = np.maximum(self._scales, np.sqrt(np.einsum("ij,ij->j", self.system, self.system)[:-1]))
+        self._triangle = None
 
     def solve(self, damping: float) -> tuple[Array, float] | None:
-        if not (np.isfinite(self.system).all() and np.isfinite(self._scales).all()):
-            return None
         count, scales = len(self.columns), np.where(self._scales > 0, self._scales, 1)
-        jacobian, residuals, step = self.system[:, :-1] / scales, self.system[:, -1], np.zeros(self.layout.size)
-        basis, triangle = np.linalg.qr(np.vstack([jacobian, damping**0.5 * np.eye(count)]))
-        velocity = -np.linalg.solve(triangle, projected := residuals @ basis[: len(residuals)])
+        if self._triangle is None:  # the rows are reduced once to [R | c], and each damping works on that alone
+            if not (np.isfinite(self.system).all() and np.isfinite(self._scales).all()):
+                return None
+            self._triangle = np.linalg.qr(self.system, "r") / np.append(scales, 1)
+        residuals, step = self.system[:, -1], np.zeros(self.layout.size)
+        stacked = np.vstack([self._triangle, damping**0.5 * np.eye(count, count + 1)])
+        damped = np.asarray(np.linalg.qr(stacked, "r"))[:count]
+        inverse, projected = np.linalg.inv(damped[:, :-1]), damped[:, -1]
+        velocity = -inverse @ projected
         step[self.columns] = velocity / scales
         predicted = float(projected @ projected + damping * velocity @ velocity) / 2
         if predicted > 1e-8 * (residuals @ residuals) and self._smooth:
@@ -93,9 +101,9 @@ class QrObjective:
             # leap to where a parameter no longer matters.
             with np.errstate(all="ignore"):
                 change = self._weighted_residuals(self.retract(self._state, _PROBE * step)) - residuals
-                bend = -np.linalg.solve(
-                    triangle, 2 / _PROBE * (change / _PROBE - jacobian @ velocity) @ basis[: len(residuals)]
-                )
+                jacobian = self.system[:, :-1]
+                curving = 2 / _PROBE * (change / _PROBE - jacobian @ step[self.columns])
+                bend = -inverse @ ((curving @ jacobian / scales) @ inverse)
                 if not np.linalg.norm(bend) <= _MAX_CURVING * np.linalg.norm(velocity):
                     return None
             step[self.columns] += bend / (2 * scales)
