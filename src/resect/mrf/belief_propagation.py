@@ -164,6 +164,7 @@ def minimize_energy(
         workers = len(client.nthreads()) if (client := cluster()) else 1
         parts = min(workers, len(edges) * potential.labels // (int(rank.max() + 1) * _WORTH_A_TRIP))
     parts, order = min(max(parts, 1), count), order[np.argsort(rank[order], kind="stable")]
+    is_forest = len(edges) == count - np.count_nonzero(rank == 0)
     position = np.argsort(order).astype(np.int32)
     regions, best = _Regions(position[edges], rank[order], parts), Labelling(order, np.inf, 0)
     with residents(partial(regions.seed, unary, order, potential), parts, best.traffic) as held:
@@ -172,6 +173,6 @@ def minimize_energy(
             labels, energy = regions.decode(held)
             if energy < best.energy:
                 best = Labelling(labels[position], energy, iteration, best.traffic)
-            if iteration - best.iterations >= _PATIENCE:
+            if is_forest or iteration - best.iterations >= _PATIENCE:
                 break
     return best
