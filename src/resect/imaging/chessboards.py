@@ -18,6 +18,7 @@ from resect.runtime.arrays import Array, lengths
 from resect.runtime.errors import NoModelError
 
 _SEARCH_SIDE = 1000
+_GUESSING_VIEWS = 6
 
 
 @dataclass(frozen=True)
@@ -110,10 +111,13 @@ def calibrate_from_corners(named: Mapping[str, Array], size: tuple[int, int], mo
     guesses = [
         Cameras.centered(model, np.array([size]), np.array([share * max(size)])) for share in (0.45, 0.7, 1.2, 2.5, 6)
     ]
-    starts = [(camera, _poses(camera, boards, pixels)) for camera in guesses]
-    camera, poses = min(
-        starts, key=lambda own: np.sum(error.evaluate(own[0].intrinsics[0], own[1][photo], corners, seen) ** 2)
-    )
+
+    def misfit(camera: Cameras) -> float:
+        few = slice(None, None, -(-len(grids) // _GUESSING_VIEWS))
+        views = zip(_poses(camera, boards[few], pixels[few]), boards[few], pixels[few], strict=True)
+        return sum(np.sum(error.evaluate(camera.intrinsics[0], *view) ** 2) for view in views)
+
+    poses = _poses(camera := min(guesses, key=misfit), boards, pixels)
     problem, kept = Problem(), np.ones(len(photo), bool)
     intrinsics, views = problem.variables(camera.intrinsics, held=~camera.variable), problem.variables(poses, Pose3)
     for _ in range(5):
