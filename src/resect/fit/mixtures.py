@@ -17,6 +17,7 @@ from resect.fit.scatter import center_and_scatter
 from resect.fit.scores import FINEST
 from resect.runtime.arrays import Array, lengths
 from resect.runtime.errors import InputError, NoModelError
+from resect.runtime.kernel import kernel
 from resect.runtime.threads import parallel_map, using_threads
 
 _KINDS: dict[str, tuple[Any, Estimator]] = {
@@ -33,6 +34,7 @@ _TAIL = 3  # Student's degrees of freedom
 _ODDS = 2.0  # against a row being any one structure's, as a logarithm
 _PRICE = 6.0  # of a structure, in dimensions · log(rows)
 _COVERED = 0.9  # of a structure's rows, for another to stand in for it
+_MINGLED = 0.1  # of the rows' neighbours are in another slice
 _MISFIT = 0.1  # what Student's t loses on a Gaussian row, and a mixture can win back
 
 
@@ -75,18 +77,28 @@ class _Evidence:
         return own + self.vouching.take((own > 0).take(self.neighbors).sum(axis=0, dtype=np.uint8))
 
 
+@kernel
+def _totals_above(gains: Array, base: Array, totals: Array) -> None:
+    for model in range(len(gains)):
+        own, total = gains[model], 0.0
+        for row in range(len(base)):
+            total += own[row] if own[row] > base[row] else base[row]
+        totals[model] = total
+
+
 def _selected(gains: Array, price: float, chosen: list[int]) -> list[int]:
     """The models that together gain most, less a price for each: by adding, dropping and swapping one at a time."""
 
     def covered(models: list[int]) -> Array:
         return gains[models].max(axis=0, initial=0)
 
-    best = covered(chosen).sum() - price * len(chosen)
+    best = covered(chosen).sum(dtype=float) - price * len(chosen)
     while True:
         moves = []
         for kept in [chosen, *(chosen[:k] + chosen[k + 1 :] for k in range(len(chosen)))]:
-            totals = np.maximum(gains, base := covered(kept)).sum(axis=1) - price * (len(kept) + 1)
-            moves += [(base.sum() - price * len(kept), kept), (totals.max(), [*kept, int(totals.argmax())])]
+            _totals_above(gains, base := covered(kept), totals := np.empty(len(gains)))
+            totals -= price * (len(kept) + 1)
+            moves += [(base.sum(dtype=float) - price * len(kept), kept), (totals.max(), [*kept, int(totals.argmax())])]
         if (move := max(moves))[0] <= best + 1e-3:
             return chosen
         best, chosen = move
@@ -96,17 +108,21 @@ def _labels(gains: Array) -> Array:
     return np.argmax(np.vstack([np.zeros(gains.shape[1]), gains]), axis=0)
 
 
-def _merged(gains: Array, price: float, chosen: list[int]) -> list[int]:
+def _merged(gains: Array, price: float, chosen: list[int], neighbors: Array) -> list[int]:
     """Slices of one structure each fit their own rows better than the whole does, and with many rows earn their price.
 
-    They lose to the whole once each is weighted by its share of the rows, as in a mixture.
+    They lose to the whole once each is weighted by its share of the rows, as in a mixture. Structures
+    that lie apart are no mixture, and are left alone.
     """
     while len(chosen) > 1:
-        members = _labels(gains[chosen]) == np.arange(1, len(chosen) + 1)[:, None]
+        members = (labels := _labels(gains[chosen])) == np.arange(1, len(chosen) + 1)[:, None]
         sizes, moves = members.sum(axis=1), []
         covers = (gains > 0).astype(np.float32) @ members.T.astype(np.float32) > _COVERED * sizes
         for parts in np.unique(covers[covers.sum(axis=1) > 1], axis=0):
             rows, shares = members[parts].any(axis=0), sizes[parts, None] / sizes[parts].sum()
+            around = neighbors[:, rows]
+            if not np.mean(rows[around] & (labels[around] != labels[rows])) > _MINGLED:
+                continue
             mixture = np.logaddexp.reduce(gains[np.compress(parts, chosen)][:, rows] + np.log(shares)).sum()
             wholes = np.flatnonzero((covers == parts).all(axis=1))
             totals = gains[wholes][:, rows].sum(axis=1) + _MISFIT * rows.sum() + price * (parts.sum() - 1)
@@ -144,7 +160,7 @@ def _structures(evidence: _Evidence, rng: np.random.Generator) -> list[tuple[Arr
         groups += [(first[0] | second[0], None) for k, first in enumerate(groups) for second in groups[:k]][:100]
         again = [own for own in parallel_map(lambda group: evidence.fitted(*group), groups) if own]
         models, gains = models + again, np.vstack([gains, *(evidence.gains(*own) for own in again)], dtype=np.float32)
-    return [models[own] for own in _merged(gains, price, _selected(gains, price, chosen))]
+    return [models[own] for own in _merged(gains, price, _selected(gains, price, chosen), evidence.neighbors)]
 
 
 def several(
