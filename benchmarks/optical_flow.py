@@ -24,30 +24,39 @@ def endpoint_error(flow, truth):
 
 
 @cache
-def _dis(shape):
+def _dis(shape, finest):
     """One for each size, which keeps its buffers."""
-    return cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    method = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    method.setFinestScale(finest)
+    return method
 
 
-def dis_medium(first, second):
+def dis_medium(first, second, finest=1):
+    """The preset stops at scale 1, which is half resolution."""
     greys = [cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) for picture in (first, second)]
-    return _dis(first.shape).calc(*greys, None)
+    return _dis(first.shape, finest).calc(*greys, None)
+
+
+def at_half_resolution(first, second):
+    greys = [cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) for picture in (first, second)]
+    halves = [cv2.resize(grey, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for grey in greys]
+    return cv2.resize(2 * optical_flow(*halves).vectors, first.shape[1::-1])
 
 
 def measure(name):
     first, second, truth = middlebury(name)
-    found = optical_flow(first, second)
 
-    def milliseconds(method):
-        return f"{1000 * min(timeit.repeat(lambda: method(first, second), number=1, repeat=7)):.0f}"
+    def figures(method):
+        seconds = min(timeit.repeat(lambda: method(first, second), number=1, repeat=7))
+        return f"{endpoint_error(method(first, second), truth):.3f} px, {1000 * seconds:.0f} ms"
 
     return {
         "Pair": name,
-        "resect, px": f"{endpoint_error(found.vectors, truth):.3f}",
-        "DIS medium, px": f"{endpoint_error(dis_medium(first, second), truth):.3f}",
-        "Nodes for each pixel": f"{len(found.tree.free) / truth[..., 0].size:.1%}",
-        "resect, ms": milliseconds(optical_flow),
-        "DIS medium, ms": milliseconds(dis_medium),
+        "resect": figures(lambda *pair: optical_flow(*pair).vectors),
+        "DIS medium, to full resolution": figures(lambda *pair: dis_medium(*pair, 0)),
+        "resect at half resolution": figures(at_half_resolution),
+        "DIS medium": figures(dis_medium),
+        "Nodes for each pixel": f"{len(optical_flow(first, second).tree.free) / truth[..., 0].size:.1%}",
     }
 
 

@@ -31,7 +31,7 @@ def processes(ours, peer, error=None, peer_error=None, *, fresh=()):
     def run(side, *arguments):
         if fresh:
             shutil.rmtree(fresh[side], ignore_errors=True)
-        return json.loads(python("-m", *arguments))
+        return json.loads(python("-m", *arguments).splitlines()[-1])
 
     return Race(lambda: run(0, "resect", *ours, "--json"), lambda: run(1, "breadth._peers", *peer), error, peer_error)
 
@@ -175,11 +175,10 @@ def map_database(size, rng, folder):
 
 
 def colmap_model(rng, size, folder):
-    """By pycolmap, with noise on everything, and 500 points for each photo."""
+    """By pycolmap, with noise on everything, and 2,000 points that every photo sees."""
     pycolmap = _peers.colmap()
     pycolmap.set_random_seed(int(rng.integers(2**31)))
-    options = pycolmap.SyntheticDatasetOptions(num_rigs=1, num_frames_per_rig=size, num_points3D=500 * size)
-    options.track_length = 4
+    options = pycolmap.SyntheticDatasetOptions(num_rigs=1, num_frames_per_rig=size, num_points3D=2000)
     model = pycolmap.synthesize_dataset(options)
     pycolmap.synthesize_noise(pycolmap.SyntheticNoiseOptions(point2D_stddev=0.5, point3D_stddev=0.01), model)
     folder.mkdir()
@@ -187,7 +186,7 @@ def colmap_model(rng, size, folder):
     return model
 
 
-@case("resect adjust", "adjust", peer="pycolmap `bundle_adjustment`", size=5, unit="photos")
+@case("resect adjust", "adjust", peer="pycolmap `bundle_adjustment`", size=4, unit="photos")
 def adjust(size, rng, folder):
     colmap_model(rng, size, model := folder / "model")
     outs = folder / "ours", folder / "peer"

@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from optical_flow import at_half_resolution
 from scipy import ndimage, sparse, special
 
 import resect
@@ -41,23 +42,25 @@ def calibrate(size, rng, folder):
     )
 
 
-def flow_race(rng, size, finest):
+def flow_race(rng, size, ours, peer):
     first, second, truth = moving_pair(rng, size)
     return Race(
-        lambda: splines.optical_flow(first, second).vectors,
-        lambda: _peers.dis_flow(first, second, finest),
+        lambda: ours(first, second),
+        lambda: peer(first, second),
         lambda found: np.linalg.norm(found - truth, axis=2).mean(),
     )
 
 
-@case("splines.optical_flow", peer="OpenCV DIS medium, at full resolution", size=100_000, unit="pixels")
+@case("splines.optical_flow", peer="OpenCV DIS medium, carried on to full resolution", size=100_000, unit="pixels")
 def optical_flow(size, rng, folder):
-    return flow_race(rng, size, True)
+    return flow_race(
+        rng, size, lambda *pair: splines.optical_flow(*pair).vectors, lambda *pair: _peers.dis_flow(*pair, True)
+    )
 
 
-@case("splines.optical_flow", peer="OpenCV DIS medium, which stops at half", size=100_000, unit="pixels")
-def optical_flow_beside_coarse(size, rng, folder):
-    return flow_race(rng, size, False)
+@case("splines.optical_flow", peer="OpenCV DIS medium; both stop at half resolution", size=100_000, unit="pixels")
+def coarse_optical_flow(size, rng, folder):
+    return flow_race(rng, size, at_half_resolution, _peers.dis_flow)
 
 
 @case("surface.blend", peer="OpenCV `seamlessClone`", size=100_000, unit="pixels")
