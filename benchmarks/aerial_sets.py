@@ -5,7 +5,6 @@ already is kept, so an interrupted run goes on.
 """
 
 import math
-import os
 import sys
 from functools import cache
 from pathlib import Path
@@ -14,6 +13,7 @@ import av
 import cv2
 import numpy as np
 import pyproj
+from common import WORK
 from PIL import Image
 
 from resect.geometry.cameras import Cameras
@@ -22,7 +22,6 @@ from resect.synthetic.films import handheld
 from resect.synthetic.shoots import Shoot, exif_of, looking_at, survey
 from resect.synthetic.terrain import Terrain
 
-WORK = Path(os.environ.get("RESECT_WORK", Path(__file__).parent / "work"))
 SMALL, LARGE, UHD = (640, 480), (5472, 3648), (3840, 2160)
 _HEIGHT, _RELIEF, _FOCAL = 60.0, 6.0, 0.75  # metres, metres, and widths
 _SIDE_OVERLAP, _FORWARD_OVERLAP = 0.65, 0.75

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 DATA = Path(os.environ.get("RESECT_DATA", Path(__file__).parents[2] / "shared" / "data"))
+WORK = Path(os.environ.get("RESECT_WORK", Path(__file__).parent / "work"))
 
 
 def print_table(rows):

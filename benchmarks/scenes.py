@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pycolmap
-from common import DATA, print_table
+from common import DATA, WORK, print_table
 from metering import METER
 
 from resect.io.photos import read_photo
@@ -24,7 +24,6 @@ sys.path.append(str(DATA.parent / "tools"))
 from score import read_geotags, score  # noqa: E402
 
 SCENES = ["fountain", "herzjesu-8", "castle-19", "sceaux", "brighton", "lund", "reichstag", "seneca"]
-WORK = Path(os.environ.get("RESECT_WORK", Path(__file__).parent / "work"))
 
 
 def resect(*arguments):

@@ -166,3 +166,17 @@ def test_wrong_matches_do_not_bend_the_model():
     starts, photo = seen.collection.features.starts, seen.collection.features.photo[matches.features[wrong, 1]]
     matches.features[wrong, 1] = rng.integers(starts[photo], starts[photo + 1])
     assert errors_of(only_model(seen.collection, matches), shoot).positions.max() < 0.02
+
+
+def test_a_stated_focal_length_is_kept_where_all_photos_look_one_way():
+    rng = np.random.default_rng(0)
+    poses = np.zeros((16, 3, 4))
+    poses[:, :, :3] = Rotation.from_rotvec(rng.normal(0, 0.01, (16, 3))).as_matrix()
+    poses[:, :2, 3] = 2.5 * np.argwhere(np.ones((4, 4)))
+    seen = Sightings.of(shoot_of(poses), rng.uniform([-6, -5, 11], [14, 12, 13], (3000, 3)), rng)
+    # A wobble along the rows, which no camera model has.
+    features = seen.collection.features
+    keypoints = features.keypoints.copy()
+    keypoints[:, 1] += rng.normal(0, 0.6, 16)[features.photo] * np.cos(keypoints[:, 1] / 100)
+    collection = replace(seen.collection, features=replace(features, keypoints=keypoints))
+    assert only_model(collection, seen.matches()).intrinsics[0, 0] == pytest.approx(collection.focals[0], rel=0.003)

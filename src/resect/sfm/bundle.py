@@ -15,7 +15,7 @@ from resect.optimize.residuals import residual
 from resect.optimize.solution import Solution
 from resect.optimize.variables import Variables
 from resect.optimize.variances import variances
-from resect.runtime.arrays import Array
+from resect.runtime.arrays import Array, normalized
 from resect.sfm.anchors import ROBUST_BEYOND, Anchors, add_offsets, geotag_error, hold_upright
 from resect.sfm.data import Collection, Reconstruction
 from resect.sfm.noise import anchor_weight, noise_px, prior_weight
@@ -31,6 +31,7 @@ EVERYTHING = tuple(range(8))
 _LOSS = Cauchy(2.0)  # in standard deviations
 _MARK_NOISE_PX = 0.5
 _ALWAYS_EXACT = 200  # photos, up to which even a dense factorisation gives the variances soon
+_ONE_WAY = np.radians(4)
 _USUAL_READOUT_S = 0.03
 _GIMBAL_NOISE, _GIMBAL_BIAS = np.radians([0.5, 2.0])
 
@@ -66,11 +67,20 @@ def _intrinsics_prior(intrinsics: Intrinsics, expected: Intrinsics, weights: Int
     return (intrinsics - expected) * weights
 
 
-def _prior_deviations(collection: Collection) -> Array:
+def _all_look_one_way(model: Reconstruction) -> bool:
+    """Then a longer lens and a deeper scene give the same photos (Sturm 1997), and any small fault decides between."""
+    axes = model.poses[model.observation_counts > 0, :, 2]
+    return bool(np.quantile(axes @ normalized(np.median(axes, axis=0)), 0.1) > np.cos(_ONE_WAY))
+
+
+def _prior_deviations(model: Reconstruction, pin_focals: bool) -> Array:
     """(cameras, 8) how far real cameras lie from what is expected of them."""
-    cameras = collection.cameras
+    collection, cameras = model.collection, model.collection.cameras
     deviations = np.tile([0.0, 1e-3, 0.0, 0.0, 0.1, 0.05, 1.5e-4, 1.5e-4], (len(cameras), 1))
-    deviations[:, FOCAL] = cameras.focals * np.where(np.isin(collection.focal_sources, ("exif", "database")), 0.05, 0.4)
+    stated = 1e-3 if pin_focals and not collection.control.names and _all_look_one_way(model) else 0.05
+    deviations[:, FOCAL] = cameras.focals * np.where(
+        np.isin(collection.focal_sources, ("exif", "database")), stated, 0.4
+    )
     deviations[:, CX:K1] = 0.01 * cameras.sizes.max(axis=1, keepdims=True)
     deviations[np.array(cameras.models) == "fisheye", K1:] = 0.05
     return deviations
@@ -134,8 +144,12 @@ def _state(
     anchors: Anchors | None,
     held: Array | bool = False,
     shutter: tuple[Variables, Array] | None = None,
+    pin_focals: bool = True,
 ) -> tuple[Variables, Variables, Variables]:
-    """Fills the problem, and returns its poses, intrinsics and points."""
+    """Fills the problem, and returns its poses, intrinsics and points.
+
+    With `pin_focals`, stated focal lengths stay as they are if the photos cannot determine them.
+    """
     collection, cameras = model.collection, model.collection.cameras
     poses = problem.variables(model.poses, Pose3, held=held)
     points = problem.variables(
@@ -151,7 +165,7 @@ def _state(
     add_observations(problem, collection, unknowns, model.photo, model.tracks.point, seen, _LOSS, shutter)
     # The weight that anchors gain must not let them swamp the prior, or the focal length collapses.
     weight = anchor_weight(model, noise) if anchors else 1.0
-    weights = max(weight / 3, prior_weight(model)) / _prior_deviations(collection)
+    weights = max(weight / 3, prior_weight(model)) / _prior_deviations(model, pin_focals)
     problem.add(_intrinsics_prior, intrinsics, collection.expected_intrinsics, weights)
     if anchors:
         _add_anchors(problem, model, anchors, poses, points, weight)
@@ -217,7 +231,7 @@ def standard_deviations(model: Reconstruction, anchors: Anchors | None) -> tuple
     Without anchors they are relative to the frame that fits the cameras best.
     """
     noise = noise_px(model)
-    poses, _, points = _state(problem := Problem(), model, EVERYTHING, noise, anchors)
+    poses, _, points = _state(problem := Problem(), model, EVERYTHING, noise, anchors, pin_focals=False)
     centers, own = variances(problem, poses, points, insist=len(model.poses) <= _ALWAYS_EXACT)
     weight = anchor_weight(model, noise)
     return weight * np.sqrt(centers[:, 3:].sum(axis=1)), weight * np.sqrt(own[: len(model.points)].sum(axis=1))

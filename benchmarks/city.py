@@ -1,0 +1,103 @@
+"""Mapping a synthetic city's verified matches. Usage: city.py [peer] [growth] [discrete]
+
+peer: 1,000 photos beside COLMAP's global mapper. growth: 1,500 and 15,000 photos. discrete: the same with belief
+propagation. The databases are kept in benchmarks/work (or RESECT_WORK).
+"""
+
+import json
+import pickle
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pycolmap
+from common import WORK, print_table
+from metering import METER
+from peers import poses_of
+
+from resect.io.colmap_database import read_colmap_database
+from resect.synthetic.city import write_city
+from resect.synthetic.scoring import pose_errors
+
+COLMAP = """
+import pycolmap, resource, sys, time
+pycolmap.logging.minloglevel = 2
+start = time.perf_counter()
+pycolmap.global_mapping(sys.argv[1], sys.argv[2], sys.argv[2])
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+"""
+STAGES = {
+    "Reading": ["reading"],
+    "Pairs": ["calibration", "relative poses"],
+    "Rot. BP": ["discrete rotations"],
+    "Rot. NLLS": ["rotations"],
+    "Trans. BP": ["discrete positions"],
+    "Trans. NLLS": ["tracks", "positions"],
+    "Bundle adj.": ["rough adjustment", "placement", "triangulation", "adjustment"],
+    "Variances, files": ["uncertainty", "writing"],
+}
+
+
+def city(photos):
+    database, truth = WORK / f"city-{photos}.db", WORK / f"city-{photos}.truth"
+    if not truth.exists():
+        truth.write_bytes(pickle.dumps(write_city(database, photos)))
+    return database, pickle.loads(truth.read_bytes())
+
+
+def accuracy(folders, truth):
+    """Of the largest model, aligned by the nine tenths of its cameras that fit best."""
+    model = max(map(pycolmap.Reconstruction, folders), key=lambda own: own.num_reg_images())
+    (names, poses), true_poses = poses_of(model), dict(zip(truth.names, truth.poses, strict=True))
+    true_poses, best = np.array([true_poses[name] for name in names]), slice(None)
+    for _ in range(3):
+        errors = pose_errors(poses[best], true_poses[best])
+        misses = np.linalg.norm(errors.alignment(poses[:, :, 3]) - true_poses[:, :, 3], axis=1)
+        best = misses <= np.quantile(misses, 0.9)
+    return {
+        "Placed": f"{len(names):,}",
+        "Over 2 m off": np.count_nonzero(misses > 2),
+        "Observations": f"{model.compute_num_observations():,}",
+        "Position, cm": f"{100 * np.median(misses):.1f}",
+        "Rotation, °": f"{np.median(errors.rotations_deg):.3f}",
+    }
+
+
+def ours(photos, start="auto"):
+    (database, truth), out = city(photos), WORK / "city"
+    shutil.rmtree(out, ignore_errors=True)
+    command = [sys.executable, "-c", METER, "map", database, out, "--start", start]
+    report, measured = subprocess.check_output(command).splitlines()
+    seconds, peak = map(float, measured.split())
+    whole = {"Seconds": f"{seconds:.1f}", "Peak MB": f"{peak:,.0f}"}
+    return whole | accuracy((out / "sparse").iterdir(), truth), json.loads(report)["seconds"]
+
+
+def beside_colmap(photos=1000):
+    (database, truth), out = city(photos), WORK / "city-colmap"
+    shutil.rmtree(out, ignore_errors=True)
+    out.mkdir()
+    command = [sys.executable, "-c", COLMAP, shutil.copy(database, out / "copy.db"), out]
+    seconds, peak = map(float, subprocess.check_output(command).split())
+    theirs = {"Seconds": f"{seconds:.1f}", "Peak MB": f"{peak:,.0f}"} | accuracy(out.glob("[0-9]*"), truth)
+    print_table([{"Mapper": "resect"} | ours(photos)[0], {"Mapper": "COLMAP global"} | theirs])
+
+
+def growth(start):
+    results, times = [], []
+    for photos in (1500, 15000):
+        stored, (row, seconds) = read_colmap_database(city(photos)[0])[1], ours(photos, start)
+        size = {"Photos": f"{photos:,}", "Start": start}
+        results.append(size | {"Pairs": f"{len(stored.pairs):,}", "Matches": f"{stored.sizes.sum():,}"} | row)
+        times.append(size | {title: f"{sum(seconds.get(k, 0) for k in names):.1f}" for title, names in STAGES.items()})
+    print_table(results)
+    print_table(times)
+
+
+if __name__ == "__main__":
+    WORK.mkdir(parents=True, exist_ok=True)
+    runs = {"peer": beside_colmap, "growth": lambda: growth("auto"), "discrete": lambda: growth("discrete")}
+    ours(240, "discrete")  # compiles
+    for name in sys.argv[1:] or runs:
+        runs[name]()
