@@ -6,12 +6,14 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from aerial_sets import survey_photos
+from helpers import errors_of
 from test_kept_work import results
 
 import resect
 from resect.imaging import sift
 from resect.runtime.errors import InputError
 from resect.runtime.shelf import Shelf
+from resect.sfm import shares
 from resect.synthetic.scoring import pose_errors
 from resect.workflows import extraction, storage
 
@@ -57,3 +59,13 @@ def test_photos_that_are_scaled_down_for_detection_are_refined_at_full_size(tmp_
     errors = [np.mean(pose_errors(own.poses, shoot.poses).positions) for own in (plain, refined)]
     assert np.mean(refined.errors_px) < 0.5 * np.mean(plain.errors_px) and errors[1] < 0.7 * errors[0]
     assert len(refined.photo) >= len(plain.photo)
+
+
+def test_a_model_that_is_adjusted_in_shares_is_nearly_as_good(model, photos, shoot, monkeypatch):
+    monkeypatch.setattr(shares, "_OBSERVATIONS_AT_ONCE", len(model.photo) // 3)
+    monkeypatch.setattr(shares, "_LEAST_PER_PHOTO", 300)
+    shared = resect.reconstruct(photos)
+    assert len(shared.photo) > 0.99 * len(model.photo) and shared.errors_px.mean() < 1.03 * model.errors_px.mean()
+    assert errors_of(shared, shoot).positions.mean() < 2 * errors_of(model, shoot).positions.mean()
+    assert 1.2 < np.median(shared.center_deviations) / np.median(model.center_deviations) < 3
+    assert 0.9 < np.median(shared.point_deviations) / np.median(model.point_deviations) < 2

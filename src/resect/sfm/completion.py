@@ -14,6 +14,7 @@ from resect.sfm.bundle import EVERYTHING, adjust
 from resect.sfm.data import Matches, Reconstruction
 from resect.sfm.noise import noise_px
 from resect.sfm.registration import resect_photos, supported
+from resect.sfm.shares import adjust_in_shares
 from resect.sfm.tracks import build_tracks, covering_tracks
 from resect.sfm.triangulation import triangulate, well_seen
 from resect.sfm.view_graph import agreeing_matches, pixel_units
@@ -100,7 +101,5 @@ def complete(
     with progress.stage("adjustment"):
         for tolerance in (1e-3, 1e-4):
             if len(model.points):
-                model = _filtered(
-                    adjust(model, EVERYTHING, noise_px(model), Options(20, tolerance, damping=1e-6), anchors)
-                )
+                model = _filtered(adjust_in_shares(model, Options(20, tolerance, damping=1e-6), anchors))
     return model

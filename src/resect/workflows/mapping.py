@@ -22,11 +22,11 @@ from resect.route.trajectory import Trajectory
 from resect.runtime import progress
 from resect.runtime.arrays import Array
 from resect.runtime.errors import ClusterError, InputError, ReconstructionError, ResectError
-from resect.sfm.bundle import standard_deviations
 from resect.sfm.cues import Control, Cues
 from resect.sfm.data import Collection, Features, Reconstruction, Tracks
 from resect.sfm.mapper import NO_OVERLAP, Mapping
 from resect.sfm.rare_paths import compile_rare_paths
+from resect.sfm.shares import deviations_in_shares
 from resect.workflows import PathName
 from resect.workflows.report import describe
 
@@ -152,7 +152,7 @@ class Job:
             )
         frame = frame if placed else None
         with progress.stage("uncertainty"):
-            deviations = [standard_deviations(own.model, own.placement.anchors) for own in mapping.components]
+            deviations = [deviations_in_shares(own.model, own.placement.anchors) for own in mapping.components]
         if timings.compiled:
             with progress.stage("compiling"):
                 compile_rare_paths(models[0])

@@ -17,7 +17,7 @@ from resect.runtime.shelf import Shelf
 _RESIDENT_FEATURE_BYTES, _RESIDENT_MATCH_BYTES = 200e6, 50e6
 # For each feature, beside its descriptor and patch: its index, matches and observations.
 _DISK_BYTES = 200
-_MEMORY_BYTES = 300  # at the job's peak, which is in the last adjustment
+_MEMORY_BYTES = 450  # at the job's peak, which is in the last adjustment
 
 
 def require_same_file(path: Path, key: str, remedy: str) -> None:
