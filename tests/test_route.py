@@ -78,6 +78,12 @@ def test_a_short_part_of_the_path_is_not_stretched_over_the_walk():
         correlate(walks.drifted(rng, truth, UP, 30, 2), walks.rough_drawing(rng, truth.centers[:400, :2]))
 
 
+def test_a_walk_is_not_shrunk_onto_a_part_of_its_path():
+    truth = walks.random_walk(rng := np.random.default_rng(6), turns=6)
+    with pytest.raises(InputError, match="much longer or shorter"):
+        correlate(walks.drifted(rng, truth, UP, 15, 1.3), walks.rough_drawing(rng, truth.centers[:600, :2]))
+
+
 def test_other_walks_and_straight_lines_are_refused():
     for seed in range(4):
         with pytest.raises(InputError, match="another walk"):

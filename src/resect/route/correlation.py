@@ -16,7 +16,7 @@ from resect.runtime.errors import InputError
 _FEWEST_NODES, _MOST_NODES, _NODES_PER_RADIAN = 200, 800, 6
 _ROUNDS = 4
 _HIGH_STRAIN = 5.0
-_MOST_STRAINED_GROWTH = 6.0  # the scale may drift more only where the turns agree with ease
+_MOST_STRAINED_GROWTH = 6.0  # the scale may drift more only where the turns agree with ease, along the whole path
 _END_DEVIATIONS, _END_GAPS = 2.5, (0.1, 0.3)  # ends are apart beyond so many deviations, held between these radii
 _LEAST_TURN = np.radians(20)
 _AS_DRAWN = 0.75  # another reading must have less than this share of the energy, since a symmetric path fits both ways
@@ -175,7 +175,9 @@ def correlate(trajectory: Trajectory, path: Array, revisits: Array | None = None
     if miss > _LARGEST_MISS * radius:
         raise _another_walk(f"at best, the trajectory misses it by {miss / radius:.0%} of its radius")
     turn, growth = np.degrees(np.ptp(bend.knots[:, 2])), np.exp(np.ptp(bend.knots[:, 3]))
-    if bend.looseness > _MOST_LOOSENESS or (fit.strain > _HIGH_STRAIN and growth > _MOST_STRAINED_GROWTH):
+    # A walk that goes on past the path's end can be shrunk to end before it, and then seems to fit with ease.
+    is_doubtful = fit.strain > _HIGH_STRAIN or len(fit.nodes) < 0.95 * len(drawing)
+    if bend.looseness > _MOST_LOOSENESS or (is_doubtful and growth > _MOST_STRAINED_GROWTH):
         raise _another_walk(f"to fit, the heading would have to drift by {turn:.0f}° and the scale {growth:.1f}-fold")
     corrected = bend.applied(reading.level)
     uncorrected = _laid_on(reading.level.centers[:, :2], corrected.centers[:, :2])
