@@ -3,7 +3,9 @@
 import copy
 import json
 import re
+import sqlite3
 import struct
+from contextlib import closing, suppress
 
 _NUMBER = re.compile(rb"-?\d+\.?\d*(e[-+]?\d+)?")
 _WORDS = [
@@ -71,7 +73,26 @@ def mutated_value(rng, value):
     return value
 
 
+def _in_database(rng, data):
+    """One cell or row: most of the file's bytes are unused."""
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as database:
+        database.deserialize(data[:18] + b"\1\1" + data[20:])  # as without a write-ahead log
+        tables = [name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
+        table = _pick(rng, [name for name in tables if database.execute(f"SELECT * FROM {name}").fetchall()])
+        rows = database.execute(f"SELECT rowid, * FROM {table}")
+        row, column = _pick(rng, rows.fetchall()), rng.integers(1, len(rows.description))
+        value = _pick(rng, (None, "x", b"", 0, -1, 1, 3, 0.5, 10**9, 2**32, 2**62, 1e308))
+        value = _in_bytes(rng, row[column]) if isinstance(row[column], bytes) and rng.random() < 0.8 else value
+        if rng.random() < 0.1:
+            database.execute(f"DELETE FROM {table} WHERE rowid = {row[0]}")
+        with suppress(sqlite3.IntegrityError):
+            database.execute(f"UPDATE {table} SET {rows.description[column][0]} = ? WHERE rowid = {row[0]}", [value])
+        return database.serialize()
+
+
 def mutated(rng, data):
+    if data.startswith(b"SQLite") and rng.random() < 0.8:
+        return _in_database(rng, data)
     if data[:1] in b"[{" and rng.random() < 0.6:
         return json.dumps(mutated_value(rng, json.loads(data))).encode()
     mutate = _in_text if data.isascii() and b"\0" not in data else _in_bytes

@@ -136,7 +136,17 @@ JOBS = {
     **{name: [lambda name: [frame.rgb() for frame in Video(name)]] for name in ("clip.mp4", "clip.webm")},
 }
 # Their jobs are long, and they hold no counts to allocate by. They get fewer seeds, and their memory is not traced.
-SLOW = {"geotags.csv", "geo.txt", "gcp.txt", "walk.txt", "kitti.txt", "path.geojson", "path.svg", "path.gpx"}
+SLOW = {
+    "rig.json",
+    "geotags.csv",
+    "geo.txt",
+    "gcp.txt",
+    "walk.txt",
+    "kitti.txt",
+    "path.geojson",
+    "path.svg",
+    "path.gpx",
+}
 
 
 @pytest.fixture(scope="module")

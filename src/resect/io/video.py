@@ -100,7 +100,7 @@ class Video:
         if not container.streams.video:
             container.close()
             raise InputError(f"{self.path} holds no pictures")
-        if container.streams.best("video").codec_context is None:
+        if getattr(container.streams.best("video"), "codec_context", None) is None:
             container.close()
             raise InputError(f"{self.path} is damaged, or its codec is not known; convert it to H.264")
         return container
