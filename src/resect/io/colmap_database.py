@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from resect.geometry.cameras import Cameras
-from resect.io.colmap_cameras import from_colmap
+from resect.io.colmap_cameras import checked_sizes, from_colmap
+from resect.io.numbers import FARTHEST_M
 from resect.io.positions import Geotags
 from resect.runtime.arrays import Array, lengths, normalized, starts_from_sizes
 from resect.runtime.errors import InputError
@@ -22,6 +23,7 @@ from resect.sfm.data import Collection, Features, FocalSource, Matches
 PAIR_BASE = 2147483647
 _WATERMARK = 7
 WGS84 = 0
+_FARTHEST_PX = 1e8
 _GRAY = 128
 _KEYPOINT_BYTES = 70
 
@@ -37,7 +39,7 @@ def _opened(path: Path) -> Iterator[Any]:
             yield database
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    except (sqlite3.Error, ValueError, TypeError) as error:
+    except (sqlite3.Error, ValueError, TypeError, IndexError, OverflowError) as error:
         raise InputError(f"{path} is not a sound COLMAP database ({error})") from None
 
 
@@ -77,6 +79,7 @@ def _table(rows: int, columns: int, data: bytes | None, dtype: str) -> Array:
     return np.frombuffer(data or b"", dtype).reshape(rows, columns)
 
 
+@np.errstate(all="ignore")  # what overflows is refused
 def _keypoints(name: str, table: Array) -> Array:
     """(n, 3) x, y and scale, from rows of x and y, then nothing, or scale and angle, or a 2×2 shape."""
     keypoints = np.ones((len(table), 3), np.float32)
@@ -86,8 +89,8 @@ def _keypoints(name: str, table: Array) -> Array:
         keypoints[:, 2] = table[:, 2]
     elif table.shape[1] == 6:
         keypoints[:, 2] = np.sqrt(np.abs(table[:, 2] * table[:, 5] - table[:, 3] * table[:, 4]))
-    if not np.isfinite(keypoints).all():
-        raise InputError(f"a keypoint of {name} is not a number")
+    if not np.abs(keypoints).max(initial=0) < _FARTHEST_PX:
+        raise InputError(f"a keypoint of {name} is not a number, or lies far outside any photo")
     keypoints[keypoints[:, 2] <= 0, 2] = 1
     return keypoints
 
@@ -110,9 +113,7 @@ def _read_collection(database: Any) -> Collection:
         raise InputError(f"an image uses camera {min(missing)}, which is not in the cameras table")
     rows = [stored[camera_id] for camera_id in camera_ids.tolist()]
     models, intrinsics = zip(*(from_colmap(row[0], np.frombuffer(row[1], "<f8")) for row in rows), strict=True)
-    cameras = Cameras(models, np.array([row[2:4] for row in rows], np.int64), np.array(intrinsics))
-    if np.any(cameras.sizes <= 0):
-        raise InputError("a camera's width or height is not positive")
+    cameras = Cameras(models, checked_sizes([row[2] for row in rows], [row[3] for row in rows]), np.array(intrinsics))
     sources: tuple[FocalSource, ...] = tuple("database" if row[4] else "guess" for row in rows)
     ids, names = np.array([image[0] for image in images]), tuple(str(image[1]) for image in images)
     return replace(Collection.of(names, camera, cameras, sources, features), ids=ids)
@@ -149,7 +150,7 @@ def _with_priors(database: Any, collection: Collection) -> tuple[Collection, Geo
         if (photo := photo_of.get(image_id)) is None:
             continue
         if abs(latitude) <= 90 and abs(longitude) <= 360 and (latitude or longitude):
-            geodetic[photo] = longitude, latitude, altitude if np.isfinite(altitude) else np.nan
+            geodetic[photo] = longitude, latitude, altitude if abs(altitude) <= FARTHEST_M else np.nan
         if covariance and np.all((variances := np.frombuffer(covariance, "<f8")[::4]) > 0):
             accuracies[photo] = np.sqrt([variances[:2].mean(), variances[2]])
         if gravity and 0 < lengths(down := np.frombuffer(gravity, "<f8")) < np.inf:

@@ -65,7 +65,7 @@ class KeptWork:
                 self._damaged = True
                 return
             database.commit()
-            self._stored = {row[0] for row in database.execute("SELECT key FROM work")}
+            self._stored = {row[0] for row in database.execute("SELECT key FROM work WHERE typeof(key) = 'text'")}
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:

@@ -4,7 +4,7 @@ import secrets
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,7 +55,10 @@ class Storage:
 def storing(work: KeptWork, scratch: Path | None) -> Iterator[Storage]:
     """Without a scratch folder, in a temporary one."""
     with ExitStack() as cleanup:
-        folder = (scratch or Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="resect-")))).absolute()
+        folder = (
+            scratch
+            or Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="resect-", ignore_cleanup_errors=True)))
+        ).absolute()
         client = cluster()
         if client:
             (token := folder / "token").write_text(secrets.token_hex())
@@ -64,4 +67,5 @@ def storing(work: KeptWork, scratch: Path | None) -> Iterator[Storage]:
         features = Shelf(folder / "features", 0 if client else _RESIDENT_FEATURE_BYTES)
         yield Storage(work, features, Shelf(folder / "matches", _RESIDENT_MATCH_BYTES), folder, scratch is not None)
         for name in ("features", "matches"):
-            (folder / name).unlink(missing_ok=True)
+            with suppress(FileNotFoundError, PermissionError):  # Windows deletes no file that is still mapped
+                (folder / name).unlink()
