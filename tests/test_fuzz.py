@@ -194,7 +194,8 @@ def test_a_damaged_file(samples, monkeypatch, name):
         for seed in SEEDS[: len(SEEDS) // 4] if name in SLOW else SEEDS:
             shutil.rmtree(NEW, ignore_errors=True)
             path.write_bytes(mutated(np.random.default_rng([seed, zlib.crc32(name.encode())]), whole))
-            with recording(faults, seed, traced=name not in SLOW):
+            # Damaged matches reach kernels that are not yet compiled, which takes minutes while memory is traced.
+            with recording(faults, seed, traced=name not in {*SLOW, "matches.db"}):
                 jobs[seed % len(jobs)](path)
     finally:
         path.write_bytes(whole)
