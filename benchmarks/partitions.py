@@ -17,7 +17,6 @@ from resect.io.bal import read_bal
 from resect.io.numbers import read_bytes
 from resect.optimize import Cauchy, NotConverged, Options, Pose3, Problem, prior
 from resect.optimize.losses import Loss
-from resect.optimize.partition import Partition
 from resect.optimize.partitioned import parts_for
 from resect.optimize.problem import solve_stage
 from resect.runtime.threads import using_threads
@@ -98,35 +97,18 @@ def growth_of_belief_propagation(nodes):
     return rows
 
 
-def boundary(problem, parts):
-    """Shared variables, counted once for each part that has them."""
-    return sum(map(len, Partition(problem._variables, problem._batches, "auto", parts).shared.rows))
-
-
-def estimate(problem, photos, parts, one_worker, trip_s):
-    """Of one step, from the run on one worker."""
-    solution, seconds, own_seconds = one_worker
-    steps, traffic, finer = solution.iterations, solution.traffic, 2 * parts
-    growth = PHOTOS / photos * boundary(problem, finer) / max(boundary(problem, parts), 1)
-    moved, trips = traffic.messages / steps * growth, traffic.round_trips / steps
+def estimate(photos, one_worker, finer, trip_s):
+    """Of one step: the work from the run on one worker, and the rest from the finer cut."""
+    (first, seconds, serial), (solution, _, own_seconds) = one_worker, finer
+    growth, parts = PHOTOS / photos / solution.iterations, len(solution._objective.partition)
+    moved, trips = solution.traffic.messages * growth, solution.traffic.round_trips / solution.iterations
+    work = (seconds - serial) / first.iterations * PHOTOS / photos / MACHINES
+    link = f"{moved / 1e6:.0f} MB through one link of {BYTES_PER_S / 1e6:.0f} MB/s"
     terms = {
-        "Work": (
-            (seconds - own_seconds) / steps * PHOTOS / photos / MACHINES,
-            "one thread a machine; as measured a photo",
-        ),
-        "Round trips": (
-            trips * trip_s,
-            f"{trips:.0f} as measured, each {trip_s * 1e3:.0f} ms as {MACHINES} empty tasks took",
-        ),
-        "Network": (
-            moved / BYTES_PER_S,
-            f"{moved / 1e6:.0f} MB through one link of {BYTES_PER_S / 1e6:.0f} MB/s; "
-            f"as much boundary a photo as in parts of {photos // finer} photos",
-        ),
-        "The job's own process": (
-            own_seconds / steps * PHOTOS / photos,
-            "all its measured time, cutting too, grows with the photos",
-        ),
+        "Work": (work, "one thread a machine, even parts, and a photo's time as measured"),
+        "Round trips": (trips * trip_s, f"{trips:.0f} as measured, each as long as {MACHINES} empty tasks took"),
+        "Network": (moved / BYTES_PER_S, f"{link}; a photo's bytes as in parts of {photos // parts} photos"),
+        "The job's own process": (own_seconds * growth, "its processor time, cutting included, grows with the photos"),
     }
     terms["A step"] = sum(own for own, _ in terms.values()), "nothing overlaps"
     return [
@@ -136,7 +118,7 @@ def estimate(problem, photos, parts, one_worker, trip_s):
 
 
 def comparison(runs, quality):
-    """A row for each run, of which the first is undivided, and the second on one worker."""
+    """A row for each run. A labelling counts only the iterations up to its best, but two are run."""
     rows = []
     for name, (found, seconds, _) in runs.items():
         traffic, steps = found.traffic, found.iterations if hasattr(found, "cost") else 2
@@ -177,6 +159,7 @@ def main():
             run("one worker", True)
             cluster.add_workers()
             run("two workers", True)
+            finer = adjustments[f"two workers, {2 * parts} parts"] = adjusted(problem, 2 * parts)
             submit, gather = cluster.client.submit, cluster.client.gather
             trip_s = min(timed(lambda: gather([submit(int, pure=False) for _ in range(MACHINES)]))[1] for _ in range(5))
 
@@ -186,7 +169,7 @@ def main():
             adjustments, lambda own, whole: {"Cost": f"{own.cost / whole.cost - 1:+.4%}", "Steps": own.iterations}
         )
     )
-    print_table(estimate(problem, arguments.photos, parts, adjustments["one worker"], trip_s))
+    print_table(estimate(arguments.photos, adjustments["one worker"], finer, trip_s))
     print(f"\nBelief propagation: two iterations, {arguments.nodes} nodes")
     print_table(comparison(labellings, lambda own, whole: {"Other labels": np.sum(own.labels != whole.labels)}))
     print_table(growth_of_belief_propagation(arguments.nodes))

@@ -20,6 +20,7 @@ import resect
 from resect import mrf
 from resect.geometry.cameras import PERSPECTIVE
 from resect.optimize import L1, Cauchy, Options, Problem, Vector2, Vector3, batched, partitioned, prior, residual
+from resect.optimize.partition import Partition
 from resect.optimize.problem import solve_stage
 from resect.runtime import residents as residence
 from resect.runtime.errors import ClusterError, InputError
@@ -145,6 +146,12 @@ def test_parts_that_share_nothing_and_variables_that_nothing_uses():
     solution = problem.solve(Options(parts=2))
     assert solution._objective.partition.shared.count == 0 and np.array_equal(solution[sites][6], guess[6])
     np.testing.assert_allclose(np.linalg.norm(np.diff(solution[sites][pairs], axis=1), axis=2), 2)
+
+
+def test_a_variable_with_nearly_all_rows_is_cut_around_quietly(capfd):
+    problem, stations, marks = street(16, 200)
+    problem.add(prior, stations[np.zeros(50_000, int)], stations.guess[0], sigma=100)
+    assert len(Partition([stations, marks], problem._batches, "auto", 8)) > 1 and capfd.readouterr().out == ""
 
 
 def test_a_constraint_holds_across_parts():

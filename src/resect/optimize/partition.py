@@ -20,6 +20,7 @@ from resect.runtime.errors import InputError
 from resect.runtime.grouping import distinct_pairs, group_by
 
 _SAMPLED_ROWS = 30  # for each kept variable; they stand for the graph, which may have hundreds of edges at each
+_NODES_PER_PART = 2  # at least
 _BALANCING_ROUNDS, _IMBALANCE = 60, 1.02
 
 
@@ -35,7 +36,8 @@ def _cut(edges: Array, weights: Array, count: int) -> Array:
     """Each node's part. An edge that is listed often is cut last."""
     edges = edges[edges[:, 0] != edges[:, 1]]
     starts, neighbors, edge = distinct_pairs(edges.ravel(), edges[:, ::-1].ravel(), len(weights), len(weights))
-    library = _metis()
+    # METIS complains on standard output if a node outweighs a part.
+    library, weights = _metis(), np.minimum(weights, np.sort(weights)[-_NODES_PER_PART * count])
     graph = library.CSRAdjacency(starts, neighbors.astype(np.int64))
     found = library.part_graph(count, graph, vweights=weights, eweights=np.bincount(edge), recursive=True)
     return np.array(found.vertex_part, np.int32)
@@ -83,7 +85,7 @@ def _parts_of_rows(kept: list[Variables], inner: list[Variables], batches: Seque
     for own in (own for own, point in zip(numbers, points, strict=True) if point is None):
         edges += [np.column_stack([own[0], other]) for other in own[1:]]
     weights = np.bincount(np.concatenate([nothing, *(own[0] for own in numbers if own)]), minlength=nodes)
-    if (count := min(count, int(np.count_nonzero(weights)))) < 2:
+    if (count := min(count, int(np.count_nonzero(weights)) // _NODES_PER_PART)) < 2:
         return [np.zeros(len(batch.index), np.int32) for batch in batches]
     home = _cut(np.concatenate(edges), weights, count)
 
@@ -100,7 +102,7 @@ def _parts_of_rows(kept: list[Variables], inner: list[Variables], batches: Seque
 
 
 class Partition:
-    """Into `count` parts, or fewer if some would be empty."""
+    """Into `count` parts, or fewer if the problem is too small for that."""
 
     def __init__(self, groups: Sequence[Variables], batches: Sequence[Batch], eliminate: Any, count: int) -> None:
         self._groups, self.batches = groups, batches
