@@ -14,7 +14,7 @@ from resect.optimize.residuals import residual
 from resect.runtime.arrays import Array, lengths, starts_from_sizes
 from resect.runtime.grouping import first_of_each
 from resect.sfm.data import Collection, Matches
-from resect.sfm.view_graph import MIN_MATCHES, fit_homographies, thresholds_of_pairs
+from resect.sfm.view_graph import MIN_MATCHES, fit_homographies, sample_of, thresholds_of_pairs
 from resect.symbolic.scalar import Scalar, exp
 from resect.symbolic.values import Matrix, Matrix3, Vector
 
@@ -194,6 +194,6 @@ def calibrate(collection: Collection, matches: Matches, choose_lenses: bool, see
     strongest = first_of_each(
         matches.pairs, np.argsort(-matches.sizes, kind="stable"), len(collection), _PAIRS_PER_PHOTO
     )
-    sample = matches.of_pairs(strongest, _MATCHES_PER_PAIR)
+    sample = sample_of(matches, strongest, _MATCHES_PER_PAIR)
     collection = _without_absurd_focals(collection, sample, seed)
     return _recognize_fisheyes(_estimate_focals(collection, sample, seed), sample, choose_lenses, seed)

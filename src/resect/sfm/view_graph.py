@@ -17,6 +17,7 @@ from resect.symbolic.values import Vector, Vector3
 
 MIN_MATCHES = 15
 _MATCHES_PER_PAIR = 120  # enough for a start; adjustment uses them all
+_FEWEST_PER_PAIR, _MATCHES_IN_ALL = 48, 500_000
 _THRESHOLD_PX = 2.0
 _PLANAR_SHARE = 0.7
 _LEAST_PARALLAX_PX = 1.0
@@ -95,8 +96,13 @@ def _depths(second_from_first: Pose3, match: Match) -> Vector:
     return Vector(b.cross(baseline).norm(), a.cross(baseline).norm()) / (a.cross(b).norm() + 1e-6)
 
 
+def sample_of(matches: Matches, pairs: Array, most: int) -> Matches:
+    """Some matches of each of the pairs: fewer where there are thousands of pairs, whose errors average out."""
+    return matches.of_pairs(pairs, int(np.clip(_MATCHES_IN_ALL // max(len(pairs), 1), _FEWEST_PER_PAIR, most)))
+
+
 def estimate_view_graph(collection: Collection, matches: Matches, seed: int) -> ViewGraph:
-    sample = matches.of_pairs(np.arange(len(matches)), _MATCHES_PER_PAIR)
+    sample = sample_of(matches, np.arange(len(matches)), _MATCHES_PER_PAIR)
     rays, starts = sample.rays(collection), sample.starts
     thresholds = thresholds_of_pairs(collection, matches.pairs, _THRESHOLD_PX)
     general = RELATIVE_POSE.fit(rays, starts, thresholds, samples=(5, 100), seed=seed)
