@@ -15,7 +15,7 @@ from resect.io.colmap_cameras import checked_sizes, from_colmap, nearest_support
 from resect.io.colmap_model import Numbering
 from resect.io.numbers import are_usable, read_bytes
 from resect.runtime.arrays import Array, lengths, starts_from_sizes
-from resect.runtime.errors import InputError
+from resect.runtime.errors import InputError, naming
 from resect.runtime.kernel import kernel
 from resect.sfm.data import Collection, Features, Reconstruction, Tracks
 
@@ -38,10 +38,8 @@ def read_colmap_model(folder: Path, *, to_adjust: bool = True) -> tuple[Reconstr
                 raise InputError(f"{path} is cut short or damaged: {error}") from None
         elif name != "frames":
             raise InputError(f"{folder} is not a COLMAP model: it has no {name}.bin or {name}.txt")
-    try:
+    with naming(folder):
         return _assembled(**parts, is_text=is_text, to_adjust=to_adjust)
-    except InputError as error:
-        raise InputError(f"{folder}: {error}") from None
 
 
 def _checked_ids(ids: Sequence[int], what: str) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from resect.io.photos import find_photos, in_stored_order, read_reduced
 from resect.runtime.arrays import Array
-from resect.runtime.errors import InputError
+from resect.runtime.errors import InputError, naming
 
 _LEAST_PIXELS = 2e6
 
@@ -30,10 +30,8 @@ def find_masks(path: Path, names: Iterable[str]) -> dict[str, Path]:
 
 def read_mask(path: Path, size: tuple[int, int], orientation: int = 1) -> Array:
     """(rows, columns) true where a photo of that size is to be used. It has the photo's shape, at any resolution."""
-    try:
+    with naming(f"the mask {path}"):
         mask = read_reduced(path, _LEAST_PIXELS)
-    except InputError as error:
-        raise InputError(f"the mask {path}: {error}") from None
     used = mask.pixels.max(axis=2) > (127 if path.suffix.lower() in (".jpg", ".jpeg") else 0)
     if mask.opaque is not None:
         used = mask.opaque & used if (mask.opaque & used).any() else mask.opaque

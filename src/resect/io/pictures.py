@@ -9,17 +9,15 @@ from PIL import Image, ImageOps
 from resect.io.atomic import replacing
 from resect.io.photos import open_photo, read_photo
 from resect.runtime.arrays import Array
-from resect.runtime.errors import InputError
+from resect.runtime.errors import naming
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp")
 
 
 def read_picture(path: Path) -> Array:
     """(height, width, 3) uint8 RGB."""
-    try:
+    with naming(path):
         pixels, metadata = read_photo(path)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
     turn = metadata.orientation - 1  # EXIF's eight cases: transposed or not, then flipped on either axis
     pixels = pixels.swapaxes(0, 1) if turn >= 4 else pixels
     return np.ascontiguousarray(pixels[:: -1 if turn % 4 >= 2 else 1, :: -1 if turn % 4 in (1, 2) else 1])

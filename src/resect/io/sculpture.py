@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from resect.io.atomic import replacing
-from resect.runtime.errors import InputError
+from resect.runtime.errors import InputError, naming
 from resect.splines.constraints import Constraint, Sculpture
 
 FORMAT, VERSION = "resect-sculpture", 1
@@ -33,11 +33,9 @@ def from_document(document: Any) -> Sculpture:
         raise InputError("the constraints must be a list")
     constraints = []
     for number, entry in enumerate(document["constraints"], 1):
-        try:
+        with naming(f"constraint {number}"):
             _check_keys(entry, ("kind", "points"), ("height", "normal"))
             constraints.append(Constraint(**entry))
-        except InputError as error:
-            raise InputError(f"constraint {number}: {error}") from None
     return Sculpture(document["size"], tuple(constraints), document.get("resolution", Sculpture.resolution))
 
 

@@ -15,7 +15,7 @@ from resect.io.video import WRITTEN_SUFFIXES
 from resect.io.xml_files import read_xml
 from resect.route.tours import Sound, Tour
 from resect.route.trajectory import Trajectory
-from resect.runtime.errors import InputError
+from resect.runtime.errors import InputError, naming
 
 VERSION = "1"
 SOUND_SUFFIXES = (".mp3", ".ogg", ".oga", ".opus", ".wav", ".m4a", ".aac", ".flac")
@@ -100,7 +100,5 @@ def _tour(root: Element, folder: Path) -> Tour:
 
 def read_tour(path: Path) -> Tour:
     root = read_xml(path, "tour")
-    try:
+    with naming(path):
         return _tour(root, path.parent)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None

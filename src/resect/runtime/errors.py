@@ -1,5 +1,8 @@
 """Errors that the user can act on. The command line prints them as one line."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class ResectError(Exception):
     """A job cannot be done; the message names the cause and the remedy."""
@@ -23,3 +26,12 @@ class NoModelError(ResectError):
 
 class ReconstructionError(ResectError):
     """The input is readable, but does not determine a 3D model."""
+
+
+@contextmanager
+def naming(what: object) -> Iterator[None]:
+    """Puts the file, or the part of one, before the message of an InputError."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{what}: {error}") from None

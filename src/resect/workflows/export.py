@@ -27,7 +27,7 @@ from resect.io.trajectories import read_trajectory, write_trajectory
 from resect.route.trajectory import Trajectory
 from resect.runtime import progress
 from resect.runtime.arrays import Array
-from resect.runtime.errors import InputError
+from resect.runtime.errors import InputError, naming
 from resect.runtime.threads import parallel_map, using_threads
 from resect.sfm.data import Reconstruction
 from resect.sfm.plain_adjustment import BalScene
@@ -53,10 +53,8 @@ def _write_photos(saved: SavedModel, model: Reconstruction, folder: Path, views:
     sources, targets = [saved.photo(old.names[k]) for k in photo], [inside(folder, name) for name in model.names]
 
     def write(lookup: Array | None, k: int) -> None:
-        try:
+        with naming(sources[k]):
             pixels, metadata = read_photo(sources[k])
-        except InputError as error:
-            raise InputError(f"{sources[k]}: {error}") from None
         width, height = old.cameras.sizes[old.camera[photo[k]]]
         if pixels.shape[:2] != (height, width):
             raise InputError(f"{sources[k]} is not {width} × {height} pixels, as the model's photo was")

@@ -11,7 +11,7 @@ from resect.io.colmap_database import read_colmap_database
 from resect.io.photos import colors_at, find_photos, read_photo
 from resect.runtime import progress
 from resect.runtime.arrays import Array
-from resect.runtime.errors import InputError
+from resect.runtime.errors import InputError, naming
 from resect.runtime.executors import Executor
 from resect.runtime.threads import parallel_map, using_threads
 from resect.sfm.data import Collection
@@ -31,10 +31,8 @@ def _colored(collection: Collection, folder: Path) -> Collection:
         raise InputError(f"{folder} does not hold {min(missing)}, which the database names")
 
     def colors(photo: int) -> Array:
-        try:
+        with naming(collection.names[photo]):
             pixels = read_photo(folder / collection.names[photo])[0]
-        except InputError as error:
-            raise InputError(f"{collection.names[photo]}: {error}") from None
         return colors_at(pixels, features.keypoints[features.starts[photo] : features.starts[photo + 1]])
 
     with progress.stage("colors"):

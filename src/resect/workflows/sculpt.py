@@ -8,7 +8,7 @@ from resect.io.meshes import MESH_SUFFIXES, mesh_files, write_mesh
 from resect.io.pictures import read_picture
 from resect.io.sculpture import read_sculpture
 from resect.runtime.arrays import Array
-from resect.runtime.errors import InputError
+from resect.runtime.errors import InputError, naming
 from resect.splines.constraints import Sculpture
 from resect.splines.relief import build_relief
 from resect.workflows import PathName
@@ -20,10 +20,8 @@ def constraints_path(photo: Path, given: PathName | None) -> Path:
 
 def sculpture_for(pixels: Array, path: Path) -> Sculpture:
     sculpture = read_sculpture(path)
-    try:
+    with naming(path):
         return sculpture.resized(pixels.shape[1], pixels.shape[0])
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def write_relief(sculpture: Sculpture, pixels: Array, out: Path) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from resect.io.atomic import check_output
 from resect.io.photos import read_photo
 from resect.runtime.arrays import Array, lengths
-from resect.runtime.errors import InputError
+from resect.runtime.errors import InputError, naming
 from resect.surface.grid import Grid, check_memory
 from resect.surface.orthophoto import BLOCK, View, drape
 from resect.workflows.surface_sources import Cloud
@@ -18,10 +18,8 @@ _LONGEST_SIDE = 32_000  # OpenCV resamples no more
 
 
 def _read(path: Path, size: Array) -> Array:
-    try:
+    with naming(path):
         pixels = read_photo(path)[0]
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
     if pixels.shape[1::-1] != tuple(size):
         raise InputError(f"{path} is not {size[0]} × {size[1]} pixels, as it was when reconstructed")
     return pixels
