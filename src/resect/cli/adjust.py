@@ -1,8 +1,8 @@
 from pathlib import Path
-from typing import Literal
 
 from resect.cli.console import print_result, showing_progress
 from resect.cli.options import Json, Scheduler, Threads
+from resect.runtime.choices import LossName, Strategy
 
 
 def adjust(
@@ -10,9 +10,9 @@ def adjust(
     out: Path,
     /,
     *,
-    loss: Literal["l2", "l1", "huber", "cauchy", "tukey", "truncated"] = "l2",
+    loss: LossName = "l2",
     loss_scale: float | None = None,
-    strategy: Literal["simultaneous", "alternating", "wiberg"] | None = None,
+    strategy: Strategy | None = None,
     max_iterations: int = 100,
     threads: Threads = None,
     parts: int | None = None,

@@ -3,7 +3,7 @@ from pathlib import Path
 
 from resect.cli.console import print_result, showing_progress
 from resect.cli.options import Json, Seed, Threads
-from resect.imaging.measure_names import Motion
+from resect.runtime.choices import Motion
 
 
 def align(

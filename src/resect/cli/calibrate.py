@@ -1,9 +1,10 @@
 import re
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from resect.cli.console import print_result, showing_progress
 from resect.cli.options import Json, Threads
+from resect.runtime.choices import CalibratedModel
 from resect.runtime.errors import InputError
 
 
@@ -13,7 +14,7 @@ def calibrate(
     *,
     out: Path | None = None,
     board: str | None = None,
-    model: Literal["pinhole", "radial", "opencv", "fisheye"] = "opencv",
+    model: CalibratedModel = "opencv",
     threads: Threads = None,
     json: Json = False,
 ) -> None:

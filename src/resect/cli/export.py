@@ -2,7 +2,7 @@ from pathlib import Path
 
 from resect.cli.console import print_result, showing_progress
 from resect.cli.options import Json, Threads
-from resect.io.export_formats import ExportFormat
+from resect.runtime.choices import ExportFormat
 
 
 def export(

@@ -1,8 +1,8 @@
 from pathlib import Path
-from typing import Literal
 
 from resect.cli.console import print_result, showing_progress
 from resect.cli.options import Json, Seed, Threads
+from resect.runtime.choices import MatrixLoss
 
 
 def factor(
@@ -10,7 +10,7 @@ def factor(
     /,
     *,
     rank: int,
-    loss: Literal["l2", "l1", "poisson"] = "l2",
+    loss: MatrixLoss = "l2",
     out: Path | None = None,
     starts: int | None = None,
     seed: Seed = 0,

@@ -2,7 +2,7 @@ from pathlib import Path
 
 from resect.cli.console import print_result
 from resect.cli.options import Flag, Json
-from resect.imaging.measure_names import Measure
+from resect.runtime.choices import Measure
 
 
 def find(

@@ -1,10 +1,11 @@
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 from resect.cli.console import print_result, showing_progress
 from resect.cli.options import Json, Seed
+from resect.runtime.choices import Cost, RobustMethod, TableModel
 
 
 def _model_lines(report: dict[str, Any]) -> list[str]:
@@ -28,14 +29,14 @@ def _model_lines(report: dict[str, Any]) -> list[str]:
 
 
 def fit(
-    model: Literal["line", "polynomial", "plane", "rigid", "similarity", "affine", "homography", "fundamental"],
+    model: TableModel,
     table: Path,
     /,
     *,
     degree: int | None = None,
-    cost: Literal["algebraic", "transfer", "symmetric", "sampson", "reprojection"] = "sampson",
+    cost: Cost = "sampson",
     robust: Annotated[bool | None, Parameter(negative="--plain", show_default=False)] = None,
-    method: Literal["mixture", "median"] = "mixture",
+    method: RobustMethod = "mixture",
     threshold: float | None = None,
     plot: Path | None = None,
     seed: Seed = 0,

@@ -6,7 +6,7 @@ from typing import Annotated, TypeAlias
 
 from cyclopts import Parameter
 
-from resect.sfm.start_names import Start
+from resect.runtime.choices import Start
 
 Flag: TypeAlias = Annotated[bool, Parameter(show_default=False)]
 NoBrowser: TypeAlias = Annotated[Flag, Parameter(help="Only print the page's address.")]

@@ -5,7 +5,7 @@ from cyclopts import Parameter
 
 from resect.cli.console import print_report, showing_progress
 from resect.cli.options import DEFAULT_MAPPING, Flag, Json, MappingOptions, Scheduler, Seed, Threads
-from resect.geometry.model_names import ModelName
+from resect.runtime.choices import ModelName
 from resect.runtime.errors import InputError
 
 

@@ -18,10 +18,11 @@ from resect.fit.refinement import lengths_and_squares, unit_covariance
 from resect.fit.relative_pose import five_point, is_in_front
 from resect.fit.results import Fit
 from resect.fit.scatter import center_and_scatter
-from resect.fit.two_views import Cost, TwoViews, refuse_mirrored, threshold_of
+from resect.fit.two_views import TwoViews, refuse_mirrored, threshold_of
 from resect.geometry.manifolds import Similarity3
 from resect.geometry.rotations import Pose3, Rotation3, angles_between, nearest_rotations
 from resect.runtime.arrays import Array, lengths, normalized
+from resect.runtime.choices import Cost
 from resect.runtime.errors import InputError, NoModelError
 from resect.symbolic.function import Traced
 from resect.symbolic.scalar import Scalar, where

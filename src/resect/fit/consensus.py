@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias, get_args
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from resect.fit.arguments import floats
 from resect.fit.ransac import Estimator, search_kernel
 from resect.fit.scores import FINEST, MEDIAN, MIXTURE, PLAIN, TRUNCATED, log_false_alarms
 from resect.runtime.arrays import Array, lengths
+from resect.runtime.choices import RobustMethod, checked_choice
 from resect.runtime.errors import InputError, NoModelError
 from resect.runtime.kernel import kernel
 
@@ -20,7 +21,7 @@ _MIN_SAMPLES, _LOOSE = 50, 1e6
 class Robust:
     """How outliers are told from inliers."""
 
-    method: Literal["mixture", "median"] = "mixture"
+    method: RobustMethod = "mixture"
     """Gaussian inliers among scattered outliers; or the least median of squares, for under half outliers."""
     threshold: float | None = None
     """The longest error of an inlier, in the data's unit, in place of either."""
@@ -31,10 +32,9 @@ class Robust:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if self.method not in ("mixture", "median") or not 0 < self.confidence < 1 or self.max_samples < 1:
-            raise InputError(
-                "the method is 'mixture' or 'median', the confidence between 0 and 1, and max_samples positive"
-            )
+        checked_choice("method", self.method, get_args(RobustMethod))
+        if not 0 < self.confidence < 1 or self.max_samples < 1:
+            raise InputError("the confidence must be between 0 and 1, and max_samples positive")
         if self.threshold is not None and not 0 < self.threshold < math.inf:
             raise InputError(f"the threshold must be a positive number, not {self.threshold}")
 

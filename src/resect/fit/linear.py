@@ -9,6 +9,7 @@ import numpy as np
 from resect.fit.arguments import finite, floats, whole
 from resect.fit.results import Fit
 from resect.runtime.arrays import Array
+from resect.runtime.choices import checked_choice
 from resect.runtime.errors import InputError, NoModelError
 
 Method: TypeAlias = Literal["qr", "svd", "normal"]
@@ -90,8 +91,7 @@ def _fit(
     design: Array, y: Any, noise: tuple[Any, Any, Any], method: Method, robust: Any, to_parameters: Array
 ) -> tuple[LinearFit, Array]:
     """Also returns the solution for the design's own columns, of which the parameters are `to_parameters @`."""
-    if method not in get_args(Method):
-        raise InputError(f"the method must be one of {', '.join(get_args(Method))}, not {method!r}")
+    checked_choice("method", method, get_args(Method))
     count, size = design.shape
     used = count if noise[1] is None else np.count_nonzero(finite(noise[1], "the weights", (count,)))
     if used < (1 if method == "svd" else size):

@@ -1,7 +1,7 @@
 """A matrix with gaps as the product of two thin ones."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, get_args
 
 import numpy as np
 
@@ -10,14 +10,13 @@ from resect.fit.arguments import floats, whole
 from resect.fit.restarts import best_of
 from resect.fit.truncation import leading_triplets
 from resect.optimize import L1, Huber, Options, Poisson, Problem, Scalar, Vector, residual
-from resect.optimize.levenberg_marquardt import Strategy
 from resect.optimize.losses import Loss
 from resect.optimize.problem import solve_quietly
 from resect.runtime.arrays import Array
+from resect.runtime.choices import MatrixLoss, Strategy, checked_choice
 from resect.runtime.errors import InputError
 from resect.runtime.threads import using_threads
 
-MatrixLoss: TypeAlias = Literal["l2", "l1", "poisson"]
 _MAX_RANK, _MAX_COUPLINGS = 40, 300_000_000
 _LEAST_DENSITY = 0.01  # for dense products to pay
 
@@ -142,8 +141,7 @@ def determined(observed: Array, least_in_row: int, least_in_column: int) -> tupl
 def _checked(matrix: Any, rank: int, loss: str, weights: Any) -> tuple[Array, Array]:
     matrix = floats(matrix, "the matrix")
     weights = np.ones(matrix.shape) if weights is None else floats(weights, "the weights")
-    if loss not in get_args(MatrixLoss):
-        raise InputError(f"the loss must be one of {', '.join(get_args(MatrixLoss))}, not {loss!r}")
+    checked_choice("loss", loss, get_args(MatrixLoss))
     if matrix.ndim != 2 or weights.shape != matrix.shape:
         raise InputError(
             f"the matrix must have two axes and its weights the same shape, not {matrix.shape} and {weights.shape}"

@@ -9,10 +9,10 @@ from resect.fit.arguments import floats
 from resect.fit.low_rank import Entries, connected, determined, relaxed_start
 from resect.fit.restarts import best_of
 from resect.optimize import L1, Huber, Matrix, Options, Problem, Scalar, Vector, Vector2, Vector3, residual
-from resect.optimize.levenberg_marquardt import Strategy
 from resect.optimize.losses import Loss
 from resect.optimize.problem import solve_quietly
 from resect.runtime.arrays import Array, normalized
+from resect.runtime.choices import Strategy, checked_choice
 from resect.runtime.errors import InputError
 from resect.runtime.threads import using_threads
 
@@ -116,8 +116,8 @@ def structure_from_tracks(
     tracks = floats(tracks, "the tracks").copy()
     if tracks.ndim != 3 or tracks.shape[2] != 2 or np.isinf(tracks).any():
         raise InputError(f"tracks must be finite or NaN, and of shape (frames, points, 2), not {tracks.shape}")
-    if camera not in ("affine", "projective") or loss not in ("l2", "l1"):
-        raise InputError("the camera must be 'affine' or 'projective', and the loss 'l2' or 'l1'")
+    checked_choice("camera", camera, ("affine", "projective"))
+    checked_choice("loss", loss, ("l2", "l1"))
     tracks[np.isnan(tracks).any(axis=2)] = np.nan
     least = 4 if camera == "affine" else 7
     frames, points = determined(observed := ~np.isnan(tracks[..., 0]), least, 2)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, get_args
 
 import numpy as np
 
@@ -17,11 +17,10 @@ from resect.fit.results import Fit
 from resect.optimize.levenberg_marquardt import Options
 from resect.optimize.problem import Problem, solve_quietly
 from resect.runtime.arrays import Array, lengths
+from resect.runtime.choices import Cost, checked_choice
 from resect.runtime.errors import InputError, NoModelError
 from resect.symbolic.function import Kind, Traced
 
-Cost: TypeAlias = Literal["algebraic", "transfer", "symmetric", "sampson", "reprojection"]
-_COSTS = get_args(Cost)
 _LEAST_SCALING = 0.01  # a smaller change of scale leaves the rigid motion about right
 
 
@@ -36,8 +35,9 @@ class TwoViews(Fit):
         parameters: Callable[[Array], Array], found: Consensus, cost: Cost, sigma: float | None,
     ) -> None:  # fmt: skip
         model, inliers = found.model, found.inliers
-        if cost not in _COSTS or not (sigma is None or sigma > 0):
-            raise InputError(f"the cost must be one of {', '.join(_COSTS)}, and sigma positive")
+        checked_choice("cost", cost, get_args(Cost))
+        if not (sigma is None or sigma > 0):
+            raise InputError(f"sigma must be positive, not {sigma}")
         self._matches, self._kind, self._costs, self._epipolar = matches, kind, costs, costs is not models.MAP_COSTS
         if cost in ("transfer", "symmetric"):
             model = refined(costs[cost], kind, model, matches.rows[inliers])

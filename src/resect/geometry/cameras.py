@@ -11,9 +11,8 @@ from typing import Annotated, TypeAlias
 
 import numpy as np
 
-from resect.geometry.model_names import ModelName
 from resect.runtime.arrays import Array
-from resect.runtime.errors import InputError
+from resect.runtime.choices import ModelName
 from resect.symbolic.derivatives import jacobian
 from resect.symbolic.function import Rows, Traced
 from resect.symbolic.scalar import Scalar, angle_over_radius, atan2, cos, maximum, sin, where
@@ -103,12 +102,6 @@ MODELS: dict[ModelName, tuple[Lens, tuple[int, ...]]] = {
     "fisheye": (EQUIDISTANT, (FOCAL, ASPECT, CX, CY, K1, K2, D3, D4)),
     "equirectangular": (SPHERICAL, ()),
 }
-
-
-def checked_model(name: ModelName) -> ModelName:
-    if name not in MODELS:
-        raise InputError(f"there is no camera model {name!r}; choose from {', '.join(MODELS)}")
-    return name
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,12 @@ from resect.fit.consensus import Robust
 from resect.fit.matches import conditioner
 from resect.imaging.codebook import index_photo, train_codebook
 from resect.imaging.matching import match_photos
-from resect.imaging.measure_names import Motion
 from resect.imaging.sift import Sift
 from resect.optimize import Cauchy, Options, Problem, Scalar, Vector2, residual
 from resect.optimize.problem import solve_stage
 from resect.runtime.arrays import Array, lengths
-from resect.runtime.errors import InputError, NoModelError
+from resect.runtime.choices import Motion, checked_choice
+from resect.runtime.errors import NoModelError
 from resect.runtime.threads import parallel_map
 from resect.symbolic.values import Matrix, Value
 
@@ -109,8 +109,7 @@ def _refined(first: Array, second: Array, matrix: Array, kind: type[Value], zoom
 
 def align_photos(first: Array, second: Array, motion: Motion, refine: bool, seed: int) -> Alignment:
     """For (height, width) uint8 photos."""
-    if motion not in _MOTIONS:
-        raise InputError(f"the model must be one of {', '.join(_MOTIONS)}, not {motion!r}")
+    checked_choice("model", motion, _MOTIONS)
     features = parallel_map(Sift(), [first, second])
     if min(len(own.keypoints) for own in features) < 8:
         raise NoModelError("no model: a photo has too little detail to match")

@@ -10,11 +10,11 @@ import numpy as np
 
 from resect.fit.matches import algebraic_homography
 from resect.geometry.cameras import CX, CY, FOCAL, MODELS, Cameras, Intrinsics, Lens
-from resect.geometry.model_names import ModelName
 from resect.geometry.rotations import nearest_rotations, pose_matrices
 from resect.optimize import Options, Pose3, Problem, Vector, Vector2, Vector3, residual
 from resect.optimize.problem import solve_quietly
 from resect.runtime.arrays import Array, lengths
+from resect.runtime.choices import ModelName
 from resect.runtime.errors import NoModelError
 
 _SEARCH_SIDE = 1000

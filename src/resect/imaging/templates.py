@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from resect.imaging.measure_names import Measure
 from resect.runtime.arrays import Array
+from resect.runtime.choices import Measure, checked_choice
 from resect.runtime.errors import InputError, NoModelError
 
 _CODES = {
@@ -164,8 +164,9 @@ def match_template(
     exhaustive: bool,
 ) -> Hits:  # fmt: skip
     """See `resect.find`."""
-    if measure not in _CODES or (count is not None and count < 1):
-        raise InputError(f"the measure must be one of {', '.join(_CODES)}, and the count at least 1")
+    checked_choice("measure", measure, _CODES)
+    if count is not None and count < 1:
+        raise InputError(f"the count must be at least 1, not {count}")
     kind = np.uint8 if template.dtype == image.dtype == np.uint8 else np.float32
     if kind is np.float32 and template.size and measure in ("ccoeff", "ccoeff-normed", "sqdiff"):
         # These ignore a common offset, which in single precision would drown the detail of heights or temperatures.

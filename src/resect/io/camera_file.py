@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from resect.geometry.cameras import ASPECT, CX, CY, FOCAL, K1, MODELS, Cameras, checked_model
-from resect.geometry.model_names import ModelName
+from resect.geometry.cameras import ASPECT, CX, CY, FOCAL, K1, MODELS, Cameras
 from resect.io.atomic import replacing
 from resect.io.colmap_cameras import MODEL_IDS, from_colmap
 from resect.runtime.arrays import Array
+from resect.runtime.choices import ModelName, checked_choice
 from resect.runtime.errors import InputError
 
 FORMAT, FORMAT_VERSION = "resect camera", 1
@@ -73,7 +73,8 @@ def _from_json(text: str) -> Cameras:
         raise InputError(
             f"its format version is {contents['format_version']!r}, and not {FORMAT_VERSION}; update resect"
         )
-    model, distortion = checked_model(contents["model"].lower()), dict(contents.get("distortion", {}))
+    model = checked_choice("camera model", contents["model"].lower(), MODELS)
+    distortion = dict(contents.get("distortion", {}))
     terms = [distortion.pop(name, 0) for name in _terms(model)]
     if any(distortion.values()):
         raise InputError(f"the {model} model has no {' or '.join(distortion)}")

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from resect.geometry.cameras import ASPECT, CX, CY, D3, D4, FOCAL, K1, K2, MODELS, Cameras
-from resect.geometry.model_names import ModelName
 from resect.runtime.arrays import Array
+from resect.runtime.choices import ModelName
 from resect.runtime.errors import InputError
 
 _EQUIRECTANGULAR = 17

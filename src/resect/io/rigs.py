@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from resect.geometry.cameras import Cameras
-from resect.geometry.model_names import ModelName
 from resect.geometry.rotations import pose_matrices, rotation_from_quaternion
 from resect.io.colmap_cameras import MODEL_IDS, from_colmap
 from resect.io.json_files import read_json
 from resect.io.numbers import are_usable
 from resect.runtime.arrays import Array, lengths
+from resect.runtime.choices import ModelName, checked_choice
 from resect.runtime.errors import InputError
 
 
@@ -36,8 +36,7 @@ class RigCamera:
 
 
 def _camera(entry: dict[str, Any]) -> RigCamera:
-    if (name := entry["camera_model_name"]) not in MODEL_IDS:
-        raise InputError(f"the camera model must be one of {', '.join(MODEL_IDS)}")
+    name = checked_choice("camera model", entry["camera_model_name"], MODEL_IDS)
     quaternion = np.array([1, 0, 0, 0] if entry.get("ref_sensor") else entry["cam_from_rig_rotation"], float)
     translation = np.array(entry.get("cam_from_rig_translation", [0, 0, 0]), float)
     if quaternion.shape != (4,) or not abs(lengths(quaternion.clip(-2, 2)) - 1) < 0.02:

@@ -9,10 +9,10 @@ from typing import Any, Literal, Protocol, TypeAlias, get_args
 
 from resect.optimize.damping import LARGEST_DAMPING, next_damping
 from resect.optimize.variables import State, Variables
+from resect.runtime.choices import Strategy, checked_choice
 from resect.runtime.errors import InputError
 
 LinearSolver: TypeAlias = Literal["auto", "qr", "cholesky", "cg", "implicit", "highs"]
-Strategy: TypeAlias = Literal["simultaneous", "alternating", "wiberg"]
 Hessian: TypeAlias = Literal["auto", "gauss-newton", "exact"]
 Reason: TypeAlias = Literal["converged", "iteration limit", "stalled", "interrupted", "callback"]
 
@@ -43,10 +43,7 @@ class Options:
         if self.parts is not None and not (isinstance(self.parts, Integral) and self.parts >= 1):
             raise InputError(f"parts must be a whole number from 1 up, not {self.parts!r}")
         for name, choices in (("linear_solver", LinearSolver), ("strategy", Strategy), ("hessian", Hessian)):
-            if (value := getattr(self, name)) not in get_args(choices):
-                raise InputError(
-                    f"there is no {name.replace('_', ' ')} {value!r}; choose from {', '.join(get_args(choices))}"
-                )
+            checked_choice(name.replace("_", " "), getattr(self, name), get_args(choices))
 
 
 @dataclass

@@ -1,10 +1,11 @@
 """The global stages on plain arrays, for callers who have a view graph of their own."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
 from resect.runtime.arrays import Array, lengths, normalized
+from resect.runtime.choices import checked_choice
 from resect.runtime.errors import InputError
 from resect.runtime.grouping import checked_pairs
 from resect.sfm.discrete_positions import discrete_positions
@@ -27,8 +28,7 @@ def _checked(name: str, values: Array, shape: tuple[int, ...]) -> Array:
 
 def _graph(pairs: Array, count: int | None, weights: Array | None, start: Method) -> tuple[Array, Array, Array]:
     """Checked pairs and weights, and which nodes are in the largest component."""
-    if start not in ("continuous", "discrete"):
-        raise InputError(f"start must be 'continuous' or 'discrete', not {start!r}")
+    checked_choice("start", start, get_args(Method))
     if np.size(pairs) == 0:
         raise InputError("there are no pairs")
     count = int(np.max(pairs)) + 1 if count is None else count

@@ -8,6 +8,7 @@ import numpy as np
 
 from resect.optimize.levenberg_marquardt import Options
 from resect.runtime import progress
+from resect.runtime.choices import Start
 from resect.runtime.errors import InputError
 from resect.sfm.bundle import EVERYTHING, adjust
 from resect.sfm.completion import complete, matches_that_agree
@@ -17,7 +18,6 @@ from resect.sfm.noise import noise_px
 from resect.sfm.placement import Placement, place
 from resect.sfm.rolling_shutter import without_rolling_shutter
 from resect.sfm.rough import ONLY_TURNED, TOO_FEW_POINTS, NoModel, rough_model
-from resect.sfm.start_names import Start
 from resect.sfm.turned_photos import with_turned_photos_shared
 from resect.sfm.view_graph import ViewGraph, estimate_view_graph
 

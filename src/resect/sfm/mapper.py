@@ -6,13 +6,13 @@ import numpy as np
 
 from resect.runtime import progress
 from resect.runtime.arrays import Array, rows_of_groups
+from resect.runtime.choices import Start
 from resect.runtime.memory import require_memory
 from resect.sfm.calibration import calibrate
 from resect.sfm.component import Component, reconstruct_component
 from resect.sfm.data import Collection, Matches, Reconstruction, Tracks
 from resect.sfm.graphs import spanning_forest
 from resect.sfm.rough import NoModel
-from resect.sfm.start_names import Start
 from resect.sfm.working_pairs import MatchSource, in_pieces, working_pairs
 
 _FEATURE_BYTES, _MATCH_BYTES, _OBSERVATION_BYTES = 60, 30, 800

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from resect.geometry.model_names import ModelName
 from resect.optimize.levenberg_marquardt import Options
+from resect.runtime.choices import ModelName
 from resect.runtime.errors import InputError
 from resect.sfm.averaging import average_rotations
 from resect.sfm.bundle import ROUGH, adjust, adjust_readouts

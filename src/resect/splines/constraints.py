@@ -9,6 +9,7 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 
 from resect.runtime.arrays import Array, lengths
+from resect.runtime.choices import checked_choice
 from resect.runtime.errors import InputError
 
 Kind: TypeAlias = Literal["height", "normal", "tear", "crease", "plane", "curve", "detail"]
@@ -41,8 +42,7 @@ class Constraint:
     """For a normal: (right, up, towards the viewer), of any length."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.kind, str) or self.kind not in _FEWEST_POINTS:
-            raise InputError(f"the kind must be one of {', '.join(_FEWEST_POINTS)}, not {self.kind!r:.40}")
+        checked_choice("kind", self.kind, _FEWEST_POINTS)
         object.__setattr__(self, "points", _numbers(self.points, (-1, 2), "points must be a list of [x, y] numbers"))
         if len(self.points) < _FEWEST_POINTS[self.kind]:
             raise InputError(f"a {self.kind} needs at least {_FEWEST_POINTS[self.kind]} points")

@@ -17,9 +17,9 @@ from resect.io.colmap_model import write_colmap_model
 from resect.io.colmap_reader import read_colmap_model
 from resect.io.numbers import read_bytes, write_lines
 from resect.optimize import L1, Cauchy, Huber, NotConverged, Options, Solution, Truncated, Tukey
-from resect.optimize.levenberg_marquardt import Strategy
 from resect.optimize.losses import Loss
 from resect.optimize.partitioned import parts_for
+from resect.runtime.choices import Strategy, checked_choice
 from resect.runtime.errors import InputError
 from resect.runtime.executors import Executor
 from resect.runtime.threads import using_threads
@@ -93,8 +93,9 @@ def adjust(
         executor: A Dask scheduler's address or a `distributed.Client`, whose workers then keep the parts.
     """
     source, out = Path(source), Path(out)
-    if loss not in _LOSSES or max_iterations < 0:
-        raise InputError(f"the loss must be one of {', '.join(_LOSSES)}, and the iterations not negative")
+    checked_choice("loss", loss, _LOSSES)
+    if max_iterations < 0:
+        raise InputError(f"the iterations must not be negative, as {max_iterations} is")
     check_output(out, source)
     if out.exists() and (out.is_dir() != source.is_dir() or (out.is_dir() and any(out.iterdir()))):
         raise InputError(f"{out} is in the way; give a {'new or empty folder' if source.is_dir() else 'file name'}")

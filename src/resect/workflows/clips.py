@@ -12,7 +12,6 @@ import numpy as np
 from PIL import Image
 
 from resect.geometry.cameras import Cameras
-from resect.geometry.model_names import ModelName
 from resect.imaging.keyframes import Odometer, choose_keyframes, natural_count
 from resect.imaging.sift import Sift, allowed
 from resect.imaging.tracking import Corners, Tracker, sharpness
@@ -23,6 +22,7 @@ from resect.io.kept_work import KeptWork, key_of
 from resect.io.photos import Photo, is_panorama, read_photo
 from resect.runtime import progress
 from resect.runtime.arrays import Array
+from resect.runtime.choices import ModelName
 from resect.runtime.errors import InputError
 from resect.runtime.threads import parallel_map
 from resect.sfm.footage import Footage

@@ -16,7 +16,6 @@ from resect.io.atomic import check_output, replacing
 from resect.io.bal import BundlerExtras, bal_lines, bundler_lines
 from resect.io.colmap_cameras import FOREIGN_MODELS
 from resect.io.colmap_model import Numbering, write_colmap_model
-from resect.io.export_formats import ExportFormat
 from resect.io.nerfstudio import write_transforms
 from resect.io.numbers import write_lines
 from resect.io.photos import read_photo
@@ -27,6 +26,7 @@ from resect.io.trajectories import read_trajectory, write_trajectory
 from resect.route.trajectory import Trajectory
 from resect.runtime import progress
 from resect.runtime.arrays import Array
+from resect.runtime.choices import ExportFormat, checked_choice
 from resect.runtime.errors import InputError, naming
 from resect.runtime.threads import parallel_map, using_threads
 from resect.sfm.data import Reconstruction
@@ -181,8 +181,7 @@ def export(
         photos: The folder of the photos, if it is not where the model was made from.
         threads: Every core by default.
     """
-    if format not in _WRITERS:
-        raise InputError(f"there is no format {format!r}; choose from {', '.join(_WRITERS)}")
+    checked_choice("format", format, _WRITERS)
     (write, suffixes), out = _WRITERS[format], Path(dest)
     check_output(out, suffixes=suffixes)
     if out.exists() and (out.is_file() or any(out.iterdir())):

@@ -12,7 +12,6 @@ import cv2
 import numpy as np
 
 from resect.geometry.cameras import Cameras
-from resect.geometry.model_names import ModelName
 from resect.imaging.descriptors import LENGTH
 from resect.imaging.edges import straight_edges
 from resect.imaging.fields import GRID
@@ -24,6 +23,7 @@ from resect.io.photos import Photo, colors_at, is_panorama, read_reduced
 from resect.io.positions import Geotags
 from resect.runtime import progress
 from resect.runtime.arrays import Array
+from resect.runtime.choices import ModelName
 from resect.runtime.errors import InputError
 from resect.runtime.executors import cluster
 from resect.runtime.shelf import Shelf, Shelved

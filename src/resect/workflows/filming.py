@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from resect.geometry.model_names import ModelName
 from resect.io.kept_work import KeptWork, key_of
 from resect.io.masks import read_mask
 from resect.io.trajectories import write_trajectory
 from resect.route.trajectory import Trajectory
 from resect.runtime import progress
+from resect.runtime.choices import ModelName
 from resect.runtime.threads import parallel_map
 from resect.sfm.joining import join_along_clips
 from resect.sfm.mapper import Mapping

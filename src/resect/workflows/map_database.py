@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
@@ -11,12 +12,12 @@ from resect.io.colmap_database import read_colmap_database
 from resect.io.photos import colors_at, find_photos, read_photo
 from resect.runtime import progress
 from resect.runtime.arrays import Array
+from resect.runtime.choices import Start, checked_choice
 from resect.runtime.errors import InputError, naming
 from resect.runtime.executors import Executor
 from resect.runtime.threads import parallel_map, using_threads
 from resect.sfm.data import Collection
 from resect.sfm.mapper import map_collection
-from resect.sfm.start_names import Start, checked_start
 from resect.workflows import PathName
 from resect.workflows.cluster import on_cluster
 from resect.workflows.georeference import Georeference, Survey
@@ -63,7 +64,8 @@ def map_database(
     the folder that the database's names refer to, points are coloured; otherwise grey. The rest is as for
     `reconstruct`.
     """
-    survey, start = Survey.of(geotags, ignore_geotags, gcp, check, crs), checked_start(start)
+    survey = Survey.of(geotags, ignore_geotags, gcp, check, crs)
+    checked_choice("start", start, get_args(Start))
     known = None if camera is None else read_camera(Path(camera))
     job = Job(out, [Path(path) for path in (database, photos, camera, *survey.files) if path is not None])
     with on_cluster(executor), job, using_threads(threads), progress.timing() as timings:

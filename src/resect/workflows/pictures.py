@@ -3,18 +3,17 @@
 import math
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import cv2
 import numpy as np
 
-from resect.geometry.model_names import ModelName
-from resect.imaging.measure_names import Measure, Motion
 from resect.imaging.templates import Hits, match_template
 from resect.io.atomic import check_output
 from resect.io.photos import find_photos, read_photo
 from resect.io.pictures import PICTURE_SUFFIXES, read_opacity, read_picture, write_picture
 from resect.runtime.arrays import Array
+from resect.runtime.choices import CalibratedModel, Measure, Motion, checked_choice
 from resect.runtime.errors import InputError
 from resect.runtime.progress import stage
 from resect.runtime.threads import parallel_map, using_threads
@@ -98,7 +97,7 @@ def calibrate(
     out: PathName | None = None,
     *,
     board: tuple[int, int] | None = None,
-    model: ModelName = "opencv",
+    model: CalibratedModel = "opencv",
     threads: int | None = None,
 ) -> "Calibration":
     """A camera, from a folder of its photos of a chessboard.
@@ -110,10 +109,9 @@ def calibrate(
     from resect.imaging.chessboards import calibrate_from_corners, find_corners
     from resect.io.camera_file import write_camera
 
-    if model not in ("pinhole", "radial", "opencv", "fisheye") or (board and min(board) < 3):
-        raise InputError(
-            "the model must be pinhole, radial, opencv or fisheye, and a board have 3 inner corners a side"
-        )
+    checked_choice("model", model, get_args(CalibratedModel))
+    if board and min(board) < 3:
+        raise InputError("a board must have at least 3 inner corners a side")
     if out is not None:
         check_output(Path(out), suffixes=(".json",))
     names = find_photos(Path(photos))

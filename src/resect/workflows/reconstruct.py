@@ -5,23 +5,22 @@ from contextlib import ExitStack
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
-from resect.geometry.cameras import checked_model
-from resect.geometry.model_names import ModelName
 from resect.io.camera_file import read_camera
 from resect.io.frame_folder import FrameFolder
 from resect.io.kept_work import content_key, key_of
 from resect.io.pair_list import read_pairs
 from resect.io.photos import reads_heic
 from resect.runtime import progress
+from resect.runtime.choices import ModelName, Start, checked_choice
 from resect.runtime.errors import InputError
 from resect.runtime.executors import Executor
 from resect.runtime.threads import using_threads
 from resect.sfm.mapper import map_collection
 from resect.sfm.observations import refined
-from resect.sfm.start_names import Start, checked_start
 from resect.workflows import PathName
 from resect.workflows.cluster import on_cluster
 from resect.workflows.contents import Contents
@@ -143,7 +142,8 @@ def reconstruct(
         ResectError: With the cause and the remedy, if the input gives no model.
     """
     paths = [Path(path) for path in ([photos] if isinstance(photos, str | PathLike) else photos)]
-    model, start = camera_model and checked_model(camera_model), checked_start(start)
+    model = camera_model and checked_choice("camera model", camera_model, get_args(ModelName))
+    checked_choice("start", start, get_args(Start))
     if camera is not None and model:
         raise InputError("give --camera or --camera-model, not both: a calibration names its model")
     known, mask_path = None if camera is None else read_camera(Path(camera)), None if masks is None else Path(masks)
