@@ -1,5 +1,6 @@
 """From matches to reconstructions: one for each group of photos that holds together."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,7 +17,8 @@ from resect.sfm.rough import NoModel
 from resect.sfm.working_pairs import MatchSource, in_pieces, working_pairs
 
 _FEATURE_BYTES, _MATCH_BYTES, _OBSERVATION_BYTES = 60, 30, 800
-NO_OVERLAP = "it overlaps no other photo; take photos that each share most of their view with the next"
+_MORE_OVERLAP = "take photos that each share most of their view with the next"
+NO_OVERLAP = f"it overlaps no other photo; {_MORE_OVERLAP}"
 _NOT_HELD = "it shares too few points with the other photos to be placed; take more photos between it and them"
 
 
@@ -30,6 +32,15 @@ class Mapping:
     @property
     def models(self) -> list[Reconstruction]:
         return [component.model for component in self.components]
+
+    def why_no_model(self) -> str:
+        """The commonest reason among the photos that overlap another, unless they are under a third of all."""
+        reasons = Counter(reason for reason in self.left_out.values() if reason != NO_OVERLAP)
+        if not reasons:
+            return f"no two overlap; {_MORE_OVERLAP}"
+        if 3 * reasons.total() < len(self.left_out):
+            return f"hardly any two overlap; {_MORE_OVERLAP}"
+        return reasons.most_common(1)[0][0]
 
 
 def _groups(matches: Matches, remaining: Array) -> list[Array]:

@@ -3,7 +3,6 @@
 import os
 import shutil
 import time
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
@@ -24,7 +23,7 @@ from resect.runtime.arrays import Array
 from resect.runtime.errors import ClusterError, InputError, ReconstructionError, ResectError
 from resect.sfm.cues import Control, Cues
 from resect.sfm.data import Collection, Features, Reconstruction, Tracks
-from resect.sfm.mapper import NO_OVERLAP, Mapping
+from resect.sfm.mapper import Mapping
 from resect.sfm.rare_paths import compile_rare_paths
 from resect.sfm.shares import deviations_in_shares
 from resect.workflows import PathName
@@ -133,18 +132,7 @@ class Job:
         models = mapping.models
         self.promising |= bool(models)
         if not models:
-            reasons = Counter(reason for reason in mapping.left_out.values() if reason != NO_OVERLAP)
-            if 3 * reasons.total() < len(mapping.left_out):
-                reasons.clear()
-            cause = (
-                reasons.most_common(1)[0][0]
-                if reasons
-                else NO_OVERLAP.replace(
-                    "it overlaps no other photo",
-                    "hardly any two overlap" if set(mapping.left_out.values()) != {NO_OVERLAP} else "no two overlap",
-                )
-            )
-            raise ReconstructionError(f"no model from these {len(mapping.left_out)} photos: {cause}")
+            raise ReconstructionError(f"no model from these {len(mapping.left_out)} photos: {mapping.why_no_model()}")
         placed = [component.model for component in mapping.components if component.placement.anchors]
         if not placed and models[0].collection.control.names:
             raise ReconstructionError(
