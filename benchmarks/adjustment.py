@@ -14,12 +14,12 @@ import pycolmap
 from common import DATA, print_table
 from scenes import WORK, resect
 
+from resect.geometry.alignment import pose_errors
 from resect.geometry.rotations import pose_matrices, rotated, rotation_from_vector, transposed
 from resect.io.bal import bal_lines
 from resect.io.numbers import write_lines
 from resect.optimize import Options, Pose3, Problem, between, prior
 from resect.sfm.plain_adjustment import BalScene
-from resect.synthetic.scoring import pose_errors
 
 
 def time_to(history, cost):

@@ -16,9 +16,9 @@ from common import WORK, print_table
 from metering import METER
 from peers import poses_of
 
+from resect.geometry.alignment import pose_errors
 from resect.io.colmap_database import read_colmap_database
 from resect.synthetic.city import write_city
-from resect.synthetic.scoring import pose_errors
 
 COLMAP = """
 import pycolmap, resource, sys, time

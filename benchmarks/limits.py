@@ -17,8 +17,8 @@ from scenes import score
 from scipy.spatial.transform import Rotation
 
 import resect
+from resect.geometry.alignment import pose_errors
 from resect.geometry.rotations import pose_matrices
-from resect.synthetic.scoring import pose_errors
 
 OUT = WORK / "limits-out"
 _HALF_OF_SURVEYED = 0.75e6

@@ -12,7 +12,7 @@ import numpy as np
 from peers import poses_of
 from pycolmap import Reconstruction
 
-from resect.synthetic.scoring import pose_errors
+from resect.geometry.alignment import pose_errors
 
 # A child inherits its parent's peak memory, so a small process stands between.
 METER = """

@@ -9,9 +9,9 @@ import numpy as np
 from common import print_table
 from scipy.spatial.transform import Rotation
 
+from resect.geometry.alignment import pose_errors
 from resect.optimize import L1, NotConverged, Options, Pose3, Problem, Vector2, Vector3, residual
 from resect.runtime.threads import using_threads
-from resect.synthetic.scoring import pose_errors
 
 FOCAL, TRACK = 400, 16
 

@@ -16,13 +16,13 @@ from common import DATA, print_table
 from peers import poses_of
 from scenes import WORK, colmap, resect, score
 
+from resect.geometry.alignment import pose_errors
 from resect.geometry.cameras import Cameras
 from resect.geometry.rotations import pose_matrices
 from resect.io.trajectories import read_trajectory
 from resect.io.video import Video, write_video
 from resect.synthetic.films import Film, circling, handheld
 from resect.synthetic.rendering import Scene
-from resect.synthetic.scoring import pose_errors
 from resect.synthetic.shoots import looking_at
 
 CAMERA = Cameras(("radial",), np.array([[640, 360]]), np.array([[540.0, 0, 322, 178, -0.06, 0.01, 0, 0]]))

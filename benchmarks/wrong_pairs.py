@@ -15,12 +15,12 @@ import pycolmap
 from common import print_table
 from peers import global_mapper_poses
 
+from resect.geometry.alignment import pose_errors
 from resect.geometry.cameras import Cameras
 from resect.runtime.threads import using_threads
 from resect.sfm.data import Features, Matches
 from resect.sfm.mapper import map_collection
 from resect.synthetic.matches import Sightings
-from resect.synthetic.scoring import pose_errors
 from resect.synthetic.shoots import Shoot, looking_at, orbit
 
 PHOTOS, TWINS = 60, 700

@@ -1,7 +1,7 @@
 import numpy as np
 
+from resect.geometry.alignment import pose_errors
 from resect.geometry.cameras import Cameras
-from resect.synthetic.scoring import pose_errors
 
 
 def cameras_of(*intrinsics, model="radial", size=(800, 600)):

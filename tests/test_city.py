@@ -9,6 +9,7 @@ import pytest
 from helpers import cameras_of, errors_of
 
 import resect
+from resect.geometry.alignment import pose_errors
 from resect.io.colmap_database import read_colmap_database
 from resect.optimize import schur
 from resect.optimize.levenberg_marquardt import Options
@@ -21,7 +22,6 @@ from resect.sfm.registration import rigid_photos
 from resect.sfm.tracks import build_tracks
 from resect.synthetic.city import write_city
 from resect.synthetic.matches import Sightings
-from resect.synthetic.scoring import pose_errors
 from resect.synthetic.shoots import Shoot, looking_at, orbit
 
 

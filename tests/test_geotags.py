@@ -7,12 +7,12 @@ import pytest
 import wrong_pairs
 from helpers import cameras_of, errors_of, truth_of
 
+from resect.geometry.alignment import pose_errors
 from resect.geometry.rotations import angles_between, rotation_from_vector
 from resect.sfm import average_positions, average_rotations, position_cameras
 from resect.sfm.geotag_pairs import nearest_by_geotag
 from resect.sfm.mapper import map_collection
 from resect.synthetic.matches import Sightings
-from resect.synthetic.scoring import pose_errors
 from resect.synthetic.shoots import Shoot, looking_at, orbit, survey
 
 CAMERA = cameras_of([700, 0, 400, 300, -0.05])

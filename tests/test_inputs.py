@@ -12,13 +12,13 @@ from PIL import Image, ImageDraw, ImageFont
 from PIL.ExifTags import IFD, Base
 
 import resect
+from resect.geometry.alignment import pose_errors
 from resect.io import photos as photo_files
 from resect.io.camera_file import write_camera
 from resect.io.masks import read_mask
 from resect.io.pair_list import read_pairs
 from resect.io.photos import read_photo, read_reduced
 from resect.runtime.errors import InputError
-from resect.synthetic.scoring import pose_errors
 from resect.synthetic.shoots import Shoot
 from resect.workflows import matching, sources
 

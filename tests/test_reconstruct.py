@@ -8,9 +8,9 @@ from helpers import cameras_of, errors_of
 from PIL import Image
 
 import resect
+from resect.geometry.alignment import pose_errors
 from resect.sfm import verification
 from resect.synthetic.rendering import Scene
-from resect.synthetic.scoring import pose_errors
 from resect.synthetic.shoots import Shoot, looking_at, orbit
 
 

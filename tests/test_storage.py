@@ -10,11 +10,11 @@ from helpers import errors_of
 from test_kept_work import results
 
 import resect
+from resect.geometry.alignment import pose_errors
 from resect.imaging import sift
 from resect.runtime.errors import InputError
 from resect.runtime.shelf import Shelf
 from resect.sfm import shares
-from resect.synthetic.scoring import pose_errors
 from resect.workflows import extraction, storage
 
 

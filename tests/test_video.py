@@ -13,6 +13,7 @@ from helpers import cameras_of
 from PIL import Image, ImageDraw
 
 import resect
+from resect.geometry.alignment import pose_errors
 from resect.geometry.cameras import Cameras
 from resect.geometry.map_frames import Origin
 from resect.geometry.rotations import pose_matrices
@@ -26,7 +27,6 @@ from resect.sfm.mapper import map_collection
 from resect.synthetic.films import Film, circling, handheld
 from resect.synthetic.matches import Sightings
 from resect.synthetic.rendering import Scene
-from resect.synthetic.scoring import pose_errors
 from resect.synthetic.shoots import Shoot, looking_at, survey
 from resect.workflows import extraction, filming, reconstruct
 

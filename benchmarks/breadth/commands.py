@@ -14,6 +14,7 @@ from breadth import Race, _peers, case, python
 from breadth._inputs import ellipse, moving_pair, noisy, photo, pinhole, save_boards, sides, warped_pair
 from breadth.fits import farthest_from, gappy_matrix, rms_from, sloping_points
 from breadth.pictures import marks, soundings
+from resect.geometry.alignment import pose_errors
 from resect.imaging.panoramas import panorama_camera
 from resect.io.sculpture import write_sculpture
 from resect.io.trajectories import read_trajectory, write_trajectory
@@ -21,7 +22,6 @@ from resect.io.video import write_video
 from resect.synthetic import walks
 from resect.synthetic.matches import Sightings
 from resect.synthetic.rendering import Scene
-from resect.synthetic.scoring import pose_errors
 from resect.synthetic.shoots import Shoot, demo_shoot, orbit
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from resect.geometry.alignment import pose_errors
 from resect.io.atomic import check_output
 from resect.io.pose_files import Poses, read_poses
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
-from resect.synthetic.scoring import pose_errors
 from resect.workflows import PathName
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from resect.geometry.alignment import pose_errors
 from resect.runtime.errors import InputError
 from resect.runtime.threads import using_threads
 from resect.synthetic.rendering import Scene
-from resect.synthetic.scoring import pose_errors
 from resect.synthetic.shoots import demo_shoot
 from resect.workflows.reconstruct import reconstruct
 
