@@ -8,6 +8,7 @@ from test_cli import assert_refused, resect
 from walks import horizontal_error, kitti_case
 
 from resect.geometry.map_frames import Origin
+from resect.geometry.trajectory import Trajectory
 from resect.io.gpx import read_gpx
 from resect.io.paths import read_path, write_geojson
 from resect.io.pictures import write_picture
@@ -16,7 +17,6 @@ from resect.mrf import minimize_energy, table
 from resect.route import matching
 from resect.route.correlation import correlate
 from resect.route.curves import Curve
-from resect.route.trajectory import Trajectory
 from resect.runtime.errors import InputError
 from resect.synthetic import walks
 from resect.workflows.route import fit_route

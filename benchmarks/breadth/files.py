@@ -16,6 +16,7 @@ from breadth import Race, case
 from resect.geometry.cameras import Cameras
 from resect.geometry.map_frames import Origin
 from resect.geometry.rotations import quaternion_from_rotation, rotation_from_vector
+from resect.geometry.trajectory import Trajectory
 from resect.io import bal, flo, g2o, gpx, matrices, meshes, numbers, paths, pictures, ply, trajectories
 from resect.io.colmap_model import Numbering, write_colmap_model
 from resect.io.colmap_reader import read_colmap_model
@@ -27,7 +28,6 @@ from resect.io.positions import read_control, read_geotags
 from resect.io.tours import read_tour, write_tour
 from resect.io.video import Video, write_video
 from resect.route.tours import Tour
-from resect.route.trajectory import Trajectory
 from resect.sfm.data import Collection, Features, Reconstruction, Tracks
 from resect.sfm.plain_adjustment import BalScene
 from resect.surface.grid import Grid

@@ -11,11 +11,11 @@ import numpy as np
 import resect
 from resect.geometry.cameras import Cameras
 from resect.geometry.map_frames import Origin
+from resect.geometry.trajectory import Trajectory
 from resect.io.camera_file import write_camera
 from resect.io.sculpture import write_sculpture
 from resect.io.tours import write_tour
 from resect.route.tours import Sound, Tour
-from resect.route.trajectory import Trajectory
 from resect.splines.constraints import Constraint, Sculpture
 from resect.synthetic.rendering import Scene
 from resect.synthetic.shoots import Shoot, orbit

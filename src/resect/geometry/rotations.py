@@ -6,7 +6,7 @@ from typing import Annotated, Any, overload
 
 import numpy as np
 
-from resect.runtime.arrays import Array
+from resect.runtime.arrays import Array, normalized
 from resect.symbolic.function import Traced
 from resect.symbolic.scalar import angle_over_radius, cos, sin, sqrt, where
 from resect.symbolic.values import Matrix, Value, Vector, Vector3
@@ -189,3 +189,14 @@ def nearest_rotations(matrices: Array) -> Array:
 def pose_matrices(rotations: Array, translations: Array) -> Array:
     """(..., 3, 4), as Pose3 stores them."""
     return np.concatenate([rotations, translations[..., None]], axis=-1)
+
+
+def leveling(ups: Array) -> Array:
+    """Rotations (..., 3, 3) that take directions (..., 3) to +z, and keep x as nearly as they can."""
+    reference = np.where(np.abs(ups[..., :1]) < 0.9, [1.0, 0, 0], [0, 0, 1.0])
+    north = normalized(np.cross(ups, reference))
+    return np.stack([np.cross(north, ups), north, ups], axis=-2)
+
+
+def turns_about_z(angles: Array) -> Array:
+    return rotation_from_vector.evaluate(np.multiply.outer(angles, [0, 0, 1.0]))

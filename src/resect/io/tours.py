@@ -8,13 +8,13 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from resect.geometry.trajectory import Trajectory
 from resect.io.atomic import replacing
 from resect.io.numbers import LARGEST
 from resect.io.pictures import PICTURE_SUFFIXES
 from resect.io.video import WRITTEN_SUFFIXES
 from resect.io.xml_files import read_xml
 from resect.route.tours import Sound, Tour
-from resect.route.trajectory import Trajectory
 from resect.runtime.errors import InputError, naming
 
 VERSION = "1"

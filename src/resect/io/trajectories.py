@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from resect.geometry.rotations import Rotation3, nearest_rotations, quaternion_from_rotation, rotation_from_quaternion
+from resect.geometry.trajectory import Trajectory
 from resect.io.atomic import replacing
 from resect.io.number_tables import read_matrix
 from resect.io.numbers import lines_of, write_lines
-from resect.route.trajectory import Trajectory
 from resect.runtime.arrays import Array, lengths
 from resect.runtime.errors import InputError
 

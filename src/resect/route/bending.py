@@ -11,12 +11,12 @@ from typing import Annotated, TypeAlias
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
+from resect.geometry.rotations import turns_about_z
+from resect.geometry.trajectory import Trajectory
 from resect.optimize import Cauchy, NotConverged, Options, Problem, Scalar, Vector, Vector2, math, residual
 from resect.route.curves import Curve, interpolated, radius_of
 from resect.route.matching import BLUR, LABELS_PER_NODE, Ends
-from resect.route.trajectory import Trajectory
 from resect.runtime.arrays import Array
-from resect.sfm.upright import turns_about_z
 
 Knot: TypeAlias = Annotated[Vector, 4]
 

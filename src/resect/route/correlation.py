@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from resect.geometry.trajectory import Trajectory
 from resect.route.bending import MAP_ERROR, Bend
 from resect.route.curves import Curve, leveled, likely_ups, radius_of
 from resect.route.matching import BLUR, BOTH_ENDS, LABELS_PER_NODE, NEITHER_END, Ends, Matching, match_curves
-from resect.route.trajectory import Trajectory
 from resect.runtime.arrays import Array, lengths
 from resect.runtime.errors import InputError
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from resect.route.trajectory import Trajectory
+from resect.geometry.rotations import leveling
+from resect.geometry.trajectory import Trajectory
 from resect.runtime.arrays import Array, lengths, normalized
-from resect.sfm.upright import leveling
 
 _NEARLY_Z = np.cos(np.radians(10))
 

@@ -4,40 +4,14 @@ For any function f of colour, ∫ u f(I(u)) du turns with the camera. Each bin o
 and so gives one correspondence of vectors. Parallax spoils the bins of near things, which RANSAC leaves out.
 """
 
-from typing import Annotated, TypeAlias
-
 import numpy as np
 
-from resect.fit.ransac import Estimator, from_rows
-from resect.geometry.rotations import Rotation3
+from resect.fit.pure_rotation import ROTATION
 from resect.runtime.arrays import Array, lengths, starts_from_sizes
-from resect.symbolic.function import Traced
-from resect.symbolic.values import Matrix, Vector
-
-VectorPair: TypeAlias = Annotated[Vector, 6]
 
 _LEAST_SHARE = 5e-4  # of the sphere, for a bin's moment to mean something
 _LEAST_FOCUS = 0.25  # a colour that is all around points nowhere
 _THRESHOLD = 0.15
-
-
-@Traced
-def rotation_error(second_from_first: Rotation3, pair: VectorPair) -> Vector:
-    return second_from_first @ pair[:3] - pair[3:]
-
-
-def _triad(a: Vector, b: Vector) -> Matrix:
-    middle, normal = (a.normalized() + b.normalized()).normalized(), a.cross(b).normalized()
-    return Matrix(middle, normal, middle.cross(normal))
-
-
-@Traced
-def _from_two(p: VectorPair, q: VectorPair) -> Rotation3:
-    return Rotation3(_triad(p[3:], q[3:]).T @ _triad(p[:3], q[:3]))
-
-
-ROTATION = Estimator(rotation_error, 2, from_rows(_from_two), 1)
-"""R with b ≈ R a, for rows of two vectors (a, b)."""
 
 
 def rotations_from_moments(histograms: Array, centroids: Array, pairs: Array, seed: int) -> tuple[Array, Array]:

@@ -7,15 +7,15 @@ import cv2
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
+from resect.fit.pure_rotation import ROTATION
 from resect.fit.relative_pose import RELATIVE_POSE
 from resect.geometry.cameras import Cameras
-from resect.geometry.rotations import angles_between, nearest_rotations, rotated, transposed
+from resect.geometry.rotations import angles_between, leveling, nearest_rotations, rotated, transposed
 from resect.imaging.tracking import LEAST_TRACKED, Corners, Tracker
 from resect.optimize import Cauchy, Options, Problem, Rotation3, Scalar, Vector, Vector3, between, prior, residual
-from resect.route.moments import ROTATION
 from resect.runtime.arrays import Array, lengths, normalized
 from resect.runtime.threads import parallel_map
-from resect.sfm.upright import leveling, vertical_of
+from resect.sfm.upright import vertical_of
 
 _POINTS, _EDGES, _SHORTEST_EDGE = 300, 150, 12
 _CUT_BELOW = 0.3  # of the corners followed; across a cut, some find a look-alike

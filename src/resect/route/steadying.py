@@ -6,10 +6,15 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from resect.geometry.cameras import Cameras
-from resect.geometry.rotations import nearest_rotations, rotation_from_vector, transposed, vector_from_rotation
+from resect.geometry.rotations import (
+    nearest_rotations,
+    rotation_from_vector,
+    transposed,
+    turns_about_z,
+    vector_from_rotation,
+)
 from resect.route.shake import Motion
 from resect.runtime.arrays import Array
-from resect.sfm.upright import turns_about_z
 
 MAX_ZOOM = 1.3
 _LEVEL_CAMERA = np.array([[0, 0, 1.0], [-1, 0, 0], [0, -1, 0]])  # looks along x

@@ -7,8 +7,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from resect.geometry.trajectory import Trajectory
 from resect.route.curves import Curve, radius_of
-from resect.route.trajectory import Trajectory
 from resect.runtime.arrays import Array
 
 _LINKED = 4  # revisits so many sampled frames apart belong to one meeting

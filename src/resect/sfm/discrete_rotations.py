@@ -9,9 +9,8 @@ import math
 import numpy as np
 
 from resect import mrf
-from resect.geometry.rotations import rotated, transposed
+from resect.geometry.rotations import leveling, rotated, transposed, turns_about_z
 from resect.runtime.arrays import Array, normalized
-from resect.sfm.upright import leveling, turns_about_z
 
 _SPHERE_RADIUS, _CIRCLE_RADIUS = 5, 12  # in cells: labels about 11° and 5° apart
 _CAP = 4.0  # in cells²

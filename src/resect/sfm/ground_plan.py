@@ -7,8 +7,9 @@ import numpy as np
 
 from resect.fit.planar_similarity import PLANAR_SIMILARITY
 from resect.geometry.alignment import Similarity
+from resect.geometry.rotations import leveling, turns_about_z
 from resect.runtime.arrays import Array, lengths
-from resect.sfm.upright import Up, leveling, turns_about_z
+from resect.sfm.upright import Up
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from resect.geometry.alignment import Similarity
-from resect.geometry.rotations import Pose3, pose_matrices
+from resect.geometry.rotations import Pose3, leveling, pose_matrices
 from resect.optimize.levenberg_marquardt import Options
 from resect.optimize.losses import Cauchy
 from resect.optimize.problem import Problem, solve_stage
@@ -19,7 +19,7 @@ from resect.sfm.evidence import CONTROL_DEVIATION_M, fault_of_tags, first_contro
 from resect.sfm.geotag_errors import find_flights, geotag_weights
 from resect.sfm.ground_plan import GroundPlan, fit_ground_plan
 from resect.sfm.positions import position_prior
-from resect.sfm.upright import Up, across_cameras, leveling, up_candidates
+from resect.sfm.upright import Up, across_cameras, up_candidates
 from resect.symbolic.scalar import Scalar, exp
 from resect.symbolic.values import Vector, Vector3
 

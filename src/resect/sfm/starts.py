@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from resect.geometry.rotations import rotated, transposed
+from resect.geometry.rotations import leveling, rotated, transposed, turns_about_z
 from resect.runtime import progress
 from resect.runtime.arrays import Array, lengths
 from resect.sfm.data import Collection
@@ -13,7 +13,7 @@ from resect.sfm.geotag_pairs import ASSUMED_NOISE_M, suspicion
 from resect.sfm.placement import fit_ground_plan
 from resect.sfm.positions import Rays
 from resect.sfm.rotation_averaging import RotationGraph
-from resect.sfm.upright import leveling, turns_about_z, up_candidates, ups_of_photos
+from resect.sfm.upright import up_candidates, ups_of_photos
 from resect.sfm.view_graph import ViewGraph
 
 

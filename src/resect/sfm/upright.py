@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from resect.fit.vanishing_point import VANISHING_POINT
-from resect.geometry.rotations import rotated, rotation_from_vector
+from resect.geometry.rotations import rotated
 from resect.runtime.arrays import Array, lengths, normalized, starts_from_sizes
 from resect.sfm.data import Collection
 
@@ -98,14 +98,3 @@ def across_cameras(centers: Array, points: Array, likeliest: Up) -> list[Up]:
         return []
     above = np.median((centers.mean(axis=0) - points) @ normal) >= 0
     return [Up(normal * sign, math.radians(10)) for sign in ((1, -1) if above else (-1, 1))]
-
-
-def leveling(ups: Array) -> Array:
-    """Rotations (..., 3, 3) that take directions (..., 3) to +z, and keep x as nearly as they can."""
-    reference = np.where(np.abs(ups[..., :1]) < 0.9, [1.0, 0, 0], [0, 0, 1.0])
-    north = normalized(np.cross(ups, reference))
-    return np.stack([np.cross(north, ups), north, ups], axis=-2)
-
-
-def turns_about_z(angles: Array) -> Array:
-    return rotation_from_vector.evaluate(np.multiply.outer(angles, [0, 0, 1.0]))

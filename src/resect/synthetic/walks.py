@@ -8,9 +8,9 @@ from scipy.ndimage import gaussian_filter1d
 
 from resect.geometry.cameras import Cameras
 from resect.geometry.rotations import pose_matrices, rotated, rotation_from_vector, transposed
+from resect.geometry.trajectory import Trajectory
 from resect.imaging.stitching import Head
 from resect.route.curves import distances_along, interpolated
-from resect.route.trajectory import Trajectory
 from resect.runtime.arrays import Array
 from resect.synthetic.rendering import Scene
 from resect.synthetic.shoots import looking_at

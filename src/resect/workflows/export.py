@@ -12,6 +12,7 @@ import numpy as np
 
 from resect.geometry.cameras import ASPECT, CX, CY, D3, D4, FOCAL, K1, K2, MODELS, PERSPECTIVE
 from resect.geometry.rotations import rotated
+from resect.geometry.trajectory import Trajectory
 from resect.io.atomic import check_output, replacing
 from resect.io.bal import BundlerExtras, bal_lines, bundler_lines
 from resect.io.colmap_cameras import FOREIGN_MODELS
@@ -23,7 +24,6 @@ from resect.io.pictures import write_picture
 from resect.io.ply import write_ply
 from resect.io.saved_model import SavedModel, inside
 from resect.io.trajectories import read_trajectory, write_trajectory
-from resect.route.trajectory import Trajectory
 from resect.runtime import progress
 from resect.runtime.arrays import Array
 from resect.runtime.choices import ExportFormat, checked_choice

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from resect.geometry.trajectory import Trajectory
 from resect.io.kept_work import KeptWork, key_of
 from resect.io.masks import read_mask
 from resect.io.trajectories import write_trajectory
-from resect.route.trajectory import Trajectory
 from resect.runtime import progress
 from resect.runtime.choices import ModelName
 from resect.runtime.threads import parallel_map

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 from resect.geometry.cameras import Cameras
 from resect.geometry.map_frames import Origin
+from resect.geometry.trajectory import Trajectory
 from resect.io import survey_files
 from resect.io.colmap_model import write_colmap_model
 from resect.io.kept_work import KeptWork
 from resect.io.output_folder import OutputFolder, wrote_into
 from resect.io.ply import write_ply
 from resect.report.run_report import PAGE, write_report_page
-from resect.route.trajectory import Trajectory
 from resect.runtime import progress
 from resect.runtime.arrays import Array
 from resect.runtime.errors import ClusterError, InputError, ReconstructionError, ResectError

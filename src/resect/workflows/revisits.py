@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 
 from resect.geometry.cameras import Cameras
+from resect.geometry.trajectory import Trajectory
 from resect.io.video import Video
 from resect.route.revisits import find_revisits
-from resect.route.trajectory import Trajectory
 from resect.runtime.arrays import Array
 from resect.runtime.errors import InputError
 from resect.runtime.threads import using_threads

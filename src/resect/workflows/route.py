@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from resect.geometry.trajectory import Trajectory
 from resect.io.numbers import lines_of, write_lines
 from resect.io.paths import DrawnPath, read_path, write_geojson, write_svg
 from resect.io.photos import VIDEO_SUFFIXES
 from resect.io.pictures import PICTURE_SUFFIXES, read_picture
 from resect.io.trajectories import read_trajectory, write_trajectory
 from resect.route.correlation import Route, correlate
-from resect.route.trajectory import Trajectory
 from resect.runtime import progress
 from resect.runtime.arrays import Array, lengths
 from resect.runtime.errors import InputError

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from resect.geometry.trajectory import Trajectory
 from resect.io.pictures import read_picture, write_picture
 from resect.io.tours import SOUND_SUFFIXES, read_tour, write_tour
 from resect.io.video import Video
@@ -16,7 +17,6 @@ from resect.report.tours import write_tour_page
 from resect.route.correlation import correlate
 from resect.route.curves import interpolated, leveled, likely_ups, radius_of
 from resect.route.tours import Sound, Tour, find_junctions
-from resect.route.trajectory import Trajectory
 from resect.runtime import progress
 from resect.runtime.errors import InputError
 from resect.runtime.threads import using_threads
