@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from resect.fit.absolute_pose import ABSOLUTE_POSE
+from resect.fit.absolute_pose import ABSOLUTE_POSE_OF_RAYS
 from resect.fit.algebra import real_roots
-from resect.fit.four_point import HOMOGRAPHY, planar_motions
-from resect.fit.relative_pose import RELATIVE_POSE
-from resect.fit.seven_point import FUNDAMENTAL
+from resect.fit.four_point import HOMOGRAPHY_OF_RAYS, planar_motions
+from resect.fit.relative_pose import RELATIVE_POSE_OF_RAYS
+from resect.fit.seven_point import FUNDAMENTAL_OF_RAYS
 from resect.fit.triangulation import TRIANGULATION
 from resect.geometry.rotations import angles_between
 from resect.runtime.arrays import normalized
@@ -62,7 +62,7 @@ def test_real_roots_agree_with_numpy(degree):
 def test_five_point_solutions_include_the_truth():
     rotations, translations, _, matches = two_views(np.random.default_rng(0), 5)
     truths = np.concatenate([rotations, translations[..., None]], axis=2)
-    solutions = minimal_solutions(RELATIVE_POSE, matches, (3, 4))
+    solutions = minimal_solutions(RELATIVE_POSE_OF_RAYS, matches, (3, 4))
     errors = [
         np.abs(found - truth).max(axis=(1, 2)).min(initial=1) for found, truth in zip(solutions, truths, strict=True)
     ]
@@ -71,7 +71,7 @@ def test_five_point_solutions_include_the_truth():
 
 def test_three_point_solutions_include_the_truth():
     rotations, translations, points, matches = two_views(np.random.default_rng(1), 3)
-    solutions = minimal_solutions(ABSOLUTE_POSE, np.concatenate([matches[..., 3:], points], axis=2), (3, 4))
+    solutions = minimal_solutions(ABSOLUTE_POSE_OF_RAYS, np.concatenate([matches[..., 3:], points], axis=2), (3, 4))
     truths = [np.c_[rotation.T, -rotation.T @ shift] for rotation, shift in zip(rotations, translations, strict=True)]
     errors = [
         np.abs(found - truth).max(axis=(1, 2)).min(initial=1) for found, truth in zip(solutions, truths, strict=True)
@@ -83,7 +83,7 @@ def test_relative_pose_among_outliers():
     rng = np.random.default_rng(2)
     rotations, translations, _, matches = two_views(rng, 200)
     data, wrong = corrupted(rng, matches, slice(3, 6))
-    fits = fit(RELATIVE_POSE, data, 2e-3)
+    fits = fit(RELATIVE_POSE_OF_RAYS, data, 2e-3)
     assert np.degrees(angles_between(fits.models[..., :3], rotations)).max() < 1
     assert np.sum(normalized(fits.models[..., 3]) * translations, axis=1).min() > 0.995
     assert np.mean(fits.inliers == ~wrong.ravel()) > 0.99
@@ -92,7 +92,7 @@ def test_relative_pose_among_outliers():
 def test_fundamental_is_singular_and_explains_the_clean_matches():
     rng = np.random.default_rng(3)
     matches = two_views(rng, 200)[3]
-    fits = fit(FUNDAMENTAL, corrupted(rng, matches, slice(3, 6))[0], 2e-3)
+    fits = fit(FUNDAMENTAL_OF_RAYS, corrupted(rng, matches, slice(3, 6))[0], 2e-3)
     singular = np.linalg.svd(fits.models, compute_uv=False)
     assert np.all(singular[:, 2] < 1e-6 * singular[:, 0])
     lines = normalized(np.einsum("pij,pnj->pni", fits.models, matches[..., :3]))
@@ -102,7 +102,7 @@ def test_fundamental_is_singular_and_explains_the_clean_matches():
 def test_homography_decomposes_into_the_true_motion():
     rng = np.random.default_rng(4)
     rotations, translations, _, matches = two_views(rng, 100, planar=True)
-    fits = fit(HOMOGRAPHY, corrupted(rng, matches, slice(3, 6), noise=1e-6)[0], 1e-4)
+    fits = fit(HOMOGRAPHY_OF_RAYS, corrupted(rng, matches, slice(3, 6), noise=1e-6)[0], 1e-4)
     poses, _ = planar_motions(fits.models, matches[..., :3].mean(axis=1))
     truths = np.concatenate([rotations, translations[..., None]], axis=2)
     assert np.abs(poses - truths).max(axis=(2, 3)).min(axis=0).max() < 5e-3
@@ -112,7 +112,7 @@ def test_absolute_pose_among_outliers():
     rng = np.random.default_rng(5)
     rotations, _, points, matches = two_views(rng, 100)
     data, _ = corrupted(rng, np.concatenate([matches[..., 3:], points], axis=2), slice(0, 3))
-    fits = fit(ABSOLUTE_POSE, data, 2e-3)
+    fits = fit(ABSOLUTE_POSE_OF_RAYS, data, 2e-3)
     assert np.degrees(angles_between(fits.models[..., :3].swapaxes(1, 2), rotations)).max() < 0.2
 
 
@@ -128,7 +128,7 @@ def test_triangulation_among_outliers():
 
 def test_too_few_rows_give_no_model():
     matches = two_views(np.random.default_rng(7), 4)[3]
-    fits = RELATIVE_POSE.fit(matches[0], np.array([0, 0, 4]), 1e-3)
+    fits = RELATIVE_POSE_OF_RAYS.fit(matches[0], np.array([0, 0, 4]), 1e-3)
     assert np.isnan(fits.models).all()
     assert not fits.inliers.any()
 
@@ -139,5 +139,5 @@ def test_results_do_not_depend_on_the_thread_count():
     results = []
     for threads in (1, 3):
         with using_threads(threads):
-            results.append(fit(RELATIVE_POSE, data, 2e-3).models)
+            results.append(fit(RELATIVE_POSE_OF_RAYS, data, 2e-3).models)
     np.testing.assert_array_equal(*results)

@@ -73,4 +73,4 @@ def three_point(sightings: Array, sample: Array, models: Array) -> int:
     return count
 
 
-ABSOLUTE_POSE = Estimator(ray_error, 3, three_point, 4)
+ABSOLUTE_POSE_OF_RAYS = Estimator(ray_error, 3, three_point, 4)

@@ -12,7 +12,7 @@ from resect.fit.consensus import Consensus, Robust, Robustness, chosen, consensu
 from resect.fit.epipolar import Match
 from resect.fit.four_point import planar_motions
 from resect.fit.matches import Matches, algebraic_fundamental
-from resect.fit.pixel_models import PROJECTIVE, epipolar_costs, epipolar_sampson
+from resect.fit.pixel_models import HOMOGRAPHY_OF_PIXELS, epipolar_costs, epipolar_sampson
 from resect.fit.ransac import Estimator, from_rows
 from resect.fit.refinement import lengths_and_squares, unit_covariance
 from resect.fit.relative_pose import five_point, is_in_front
@@ -61,8 +61,8 @@ def _similarity_from_three(p: Match, q: Match, r: Match) -> Similarity3:
 
 
 _ESSENTIAL_COSTS = epipolar_costs(_essential)
-ESSENTIAL = Estimator(_essential_error, 5, five_point, 10, paired=True)
-CAMERA = Estimator(_image_error, 3, three_point, 4, paired=True)
+RELATIVE_POSE_OF_PIXELS = Estimator(_essential_error, 5, five_point, 10, paired=True)
+ABSOLUTE_POSE_OF_PIXELS = Estimator(_image_error, 3, three_point, 4, paired=True)
 SIMILARITY_3D = Estimator(_point_error, 3, from_rows(_similarity_from_three), 1, paired=True)
 
 
@@ -117,7 +117,7 @@ def _ideal(pixels: Array, camera: Any) -> tuple[Array, Array]:
 
 
 def _unambiguous(matches: Matches, found: Consensus, how: Robust | None) -> Consensus:
-    rows, threshold = matches.rows[found.inliers], threshold_of(ESSENTIAL, matches, found, how)
+    rows, threshold = matches.rows[found.inliers], threshold_of(RELATIVE_POSE_OF_PIXELS, matches, found, how)
     a, b = normalized(rows[:, :3]), normalized(rows[:, 3:])
     turned = a @ found.model[:, :3].T
     for _ in range(3):  # the turn alone, on the half that it fits best
@@ -127,13 +127,13 @@ def _unambiguous(matches: Matches, found: Consensus, how: Robust | None) -> Cons
         raise NoModelError(
             "no model: the camera only turned, which leaves the direction of its travel open; fit a homography"
         )
-    plane = search(PROJECTIVE, rows, matches.spread, Robust(threshold=threshold), samples=20)
+    plane = search(HOMOGRAPHY_OF_PIXELS, rows, matches.spread, Robust(threshold=threshold), samples=20)
     if plane is None or plane.count < 0.9 * len(rows):
         return found
     signed = plane.model * np.sign(np.sum(rows[:, :3] @ plane.model.T * rows[:, 3:]))
     loose = Robust(threshold=threshold)
     tried = [
-        search(ESSENTIAL, matches.rows, matches.narrowest, loose, guess=own, samples=0)
+        search(RELATIVE_POSE_OF_PIXELS, matches.rows, matches.narrowest, loose, guess=own, samples=0)
         for own in planar_motions(signed[None], a.mean(axis=0)[None])[0]
     ]
     twins = [own for own in tried if own]
@@ -172,7 +172,9 @@ def essential(
         spreads[1],
         (own, other),
     )
-    found = _unambiguous(matches, consensus(name, ESSENTIAL, matches.rows, matches.narrowest, how, unit), how)
+    found = _unambiguous(
+        matches, consensus(name, RELATIVE_POSE_OF_PIXELS, matches.rows, matches.narrowest, how, unit), how
+    )
     if cost == "algebraic":  # of the four poses in the linear solution, the one next to the search's
         u, _, vt = np.linalg.svd(algebraic_fundamental(matches.rows[found.inliers]))
         turns = [u @ np.array([[0, -s, 0], [s, 0, 0], [0, 0, 1]]) @ vt * np.linalg.det(u @ vt) for s in (1, -1)]
@@ -182,7 +184,7 @@ def essential(
     def parameters(model: Array) -> Array:
         return model / [1, 1, 1, np.linalg.norm(model[:, 3])]
 
-    return Essential(matches, ESSENTIAL.kind, _ESSENTIAL_COSTS, 5, parameters, found, cost, sigma)
+    return Essential(matches, RELATIVE_POSE_OF_PIXELS.kind, _ESSENTIAL_COSTS, 5, parameters, found, cost, sigma)
 
 
 def _centered(points: Array, name: str) -> tuple[Array, Array, float]:
@@ -242,7 +244,9 @@ def camera_pose(
         return np.column_stack([model[:, :3].T, -(model[:, 3] * scale + center) @ model[:, :3]])
 
     spread = _centered(ideal, name)[2] * 0.5**0.5
-    return _pose(name, CAMERA, rows, spread, 2 / (camera[0, 0] + camera[1, 1]), robust, sigma, parameters)
+    return _pose(
+        name, ABSOLUTE_POSE_OF_PIXELS, rows, spread, 2 / (camera[0, 0] + camera[1, 1]), robust, sigma, parameters
+    )
 
 
 def similarity_3d(first: Any, second: Any, *, robust: Robustness = True, sigma: float | None = None) -> Pose:

@@ -27,7 +27,7 @@ def from_four(p: Match, q: Match, r: Match, s: Match) -> Matrix:
     return homography * where((homography @ s[:3]).dot(s[3:]) < 0, -1, 1)
 
 
-HOMOGRAPHY = Estimator(transfer_error, 4, from_rows(from_four), 1)
+HOMOGRAPHY_OF_RAYS = Estimator(transfer_error, 4, from_rows(from_four), 1)
 
 
 def planar_motions(homographies: Array, mean_rays: Array) -> tuple[Array, Array]:

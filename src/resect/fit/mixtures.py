@@ -26,8 +26,8 @@ _KINDS: dict[str, tuple[Any, Estimator]] = {
     "rigid": (two_views.rigid, pixel_models.RIGID),
     "similarity": (two_views.similarity, pixel_models.SIMILARITY),
     "affine": (two_views.affine, pixel_models.AFFINE),
-    "homography": (two_views.homography, pixel_models.PROJECTIVE),
-    "fundamental": (two_views.fundamental, pixel_models.EPIPOLAR),
+    "homography": (two_views.homography, pixel_models.HOMOGRAPHY_OF_PIXELS),
+    "fundamental": (two_views.fundamental, pixel_models.FUNDAMENTAL_OF_PIXELS),
 }
 _SEEDS, _MOST_ROWS, _NEIGHBORS = 100, 3000, 6
 _TAIL = 3  # Student's degrees of freedom

@@ -197,8 +197,10 @@ def _epipole_from_two(p: Match, q: Match) -> Vector:
 RIGID = Estimator(for_kind(map_sampson, Rigid2), 2, from_rows(_rigid_from_two), 1, paired=True)
 SIMILARITY = Estimator(for_kind(map_sampson, Similar2), 2, from_rows(_similar_from_two), 1, paired=True)
 AFFINE = Estimator(for_kind(map_sampson, Affine2), 3, from_rows(_affine_from_three), 1, paired=True)
-PROJECTIVE = Estimator(for_kind(map_sampson, Projective2), 4, from_rows(_projective_from_four), 1, paired=True)
-EPIPOLAR = Estimator(
+HOMOGRAPHY_OF_PIXELS = Estimator(
+    for_kind(map_sampson, Projective2), 4, from_rows(_projective_from_four), 1, paired=True
+)
+FUNDAMENTAL_OF_PIXELS = Estimator(
     for_kind(EPIPOLAR_COSTS["sampson"], RankTwo), 7, from_rows(of_matches(_oriented_from_seven, 7), 3), 3, paired=True
 )
 EPIPOLE = Estimator(_parallax_error, 2, from_rows(_epipole_from_two), 1)

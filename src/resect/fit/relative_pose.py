@@ -135,4 +135,4 @@ def five_point(rays: Array, sample: Array, models: Array) -> int:
     return count
 
 
-RELATIVE_POSE = Estimator(relative_pose_error, 5, five_point, 10)
+RELATIVE_POSE_OF_RAYS = Estimator(relative_pose_error, 5, five_point, 10)

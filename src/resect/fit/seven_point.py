@@ -35,4 +35,4 @@ def seven_point_matrices(*matches: Vector) -> list[Matrix]:
     return [a + b * root for root in roots]
 
 
-FUNDAMENTAL = Estimator(fundamental_error, 7, from_rows(of_matches(seven_point_matrices, 7), 3), 3)
+FUNDAMENTAL_OF_RAYS = Estimator(fundamental_error, 7, from_rows(of_matches(seven_point_matrices, 7), 3), 3)

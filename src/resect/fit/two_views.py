@@ -144,7 +144,7 @@ def _map(
         chosen(robust),
         estimator.kind,
     )
-    projective, flexible = estimator is models.PROJECTIVE, estimator.sample_size > 2
+    projective, flexible = estimator is models.HOMOGRAPHY_OF_PIXELS, estimator.sample_size > 2
     if flexible and matches.narrowest < 1e-7 * matches.widest:
         matches.require_breadth(name)
     guess = algebraic_homography(matches.rows) if projective and not how else None
@@ -207,7 +207,7 @@ def homography(
     first: Any, second: Any, *, cost: Cost = "sampson", robust: Robustness = True, sigma: float | None = None
 ) -> TwoViews:
     """The map between two views of a plane, with its last entry one; see `rigid`."""
-    return _map("a homography", models.PROJECTIVE, first, second, cost, robust, sigma)
+    return _map("a homography", models.HOMOGRAPHY_OF_PIXELS, first, second, cost, robust, sigma)
 
 
 def _beyond_the_plane(matches: Matches, found: Consensus, how: Robust | None) -> Consensus:
@@ -215,12 +215,12 @@ def _beyond_the_plane(matches: Matches, found: Consensus, how: Robust | None) ->
 
     After Chum, Werner and Matas (2005).
     """
-    rows, threshold = matches.rows, threshold_of(models.EPIPOLAR, matches, found, how)
+    rows, threshold = matches.rows, threshold_of(models.FUNDAMENTAL_OF_PIXELS, matches, found, how)
     sample = np.ascontiguousarray(rows[found.inliers][:: -(-found.count // 100)])
-    plane = search(models.PROJECTIVE, sample, matches.spread, Robust(threshold=threshold), samples=20)
+    plane = search(models.HOMOGRAPHY_OF_PIXELS, sample, matches.spread, Robust(threshold=threshold), samples=20)
     if plane is None or plane.count < 0.5 * len(sample):
         return found
-    parallax = lengths(models.PROJECTIVE.residual.evaluate(plane.model, rows, compiled=True))
+    parallax = lengths(models.HOMOGRAPHY_OF_PIXELS.residual.evaluate(plane.model, rows, compiled=True))
     away = parallax > threshold
     carried, spread = rows[away], matches.narrowest
     images = carried[:, :3] @ plane.model.T
@@ -229,14 +229,20 @@ def _beyond_the_plane(matches: Matches, found: Consensus, how: Robust | None) ->
         epipole := search(models.EPIPOLE, carried, spread, replace(how, ordered=False), matches.unit, samples=2000)
     ):
         other = search(
-            models.EPIPOLAR, rows, spread, how, matches.unit, np.cross(epipole.model, plane.model, axis=0), 1
+            models.FUNDAMENTAL_OF_PIXELS,
+            rows,
+            spread,
+            how,
+            matches.unit,
+            np.cross(epipole.model, plane.model, axis=0),
+            1,
         )
         found = other if other and other.cost < found.cost else found
     witnesses = away & found.inliers
     if np.count_nonzero(witnesses) > max(0.25 * found.count, 6):
         return found
     # A match close to the plane fits many epipoles, and is weak evidence for this one; but many such add up.
-    errors = models.EPIPOLAR.residual.evaluate(found.model, rows[witnesses], compiled=True)
+    errors = models.FUNDAMENTAL_OF_PIXELS.residual.evaluate(found.model, rows[witnesses], compiled=True)
     for reach in np.sort(parallax[witnesses])[:1:-1][:3]:  # wrong matches are mostly farther off than right ones
         count = int(np.count_nonzero(near := parallax[witnesses] <= reach))
         chance = 1.25 * np.exp(np.log(np.minimum(parallax[witnesses][near], spread)).mean())
@@ -253,7 +259,7 @@ def fundamental(
     first: Any, second: Any, *, cost: Cost = "sampson", robust: Robustness = True, sigma: float | None = None
 ) -> TwoViews:
     """The epipolar geometry of two uncalibrated views, as a matrix of rank two and unit norm; see `rigid`."""
-    name, how, estimator = "a fundamental matrix", chosen(robust), models.EPIPOLAR
+    name, how, estimator = "a fundamental matrix", chosen(robust), models.FUNDAMENTAL_OF_PIXELS
     matches = Matches.of(first, second, 8, name, bool(robust))
     if matches.narrowest < 1e-7 * matches.widest:
         matches.require_breadth(name)

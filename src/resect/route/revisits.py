@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from resect.fit.seven_point import FUNDAMENTAL
+from resect.fit.seven_point import FUNDAMENTAL_OF_RAYS
 from resect.geometry.cameras import Cameras
 from resect.imaging.codebook import IndexedPhoto, index_photo, train_codebook
 from resect.imaging.matching import match_photos
@@ -89,7 +89,7 @@ class _Matcher:
         pixels = np.concatenate([np.empty((0, 4)), *found]).reshape(-1, 2)
         rays = self._camera.bearings(np.zeros(len(pixels), int), pixels).reshape(-1, 6)
         starts, threshold = starts_from_sizes([len(own) for own in found]), _THRESHOLD_PX / self._camera.focals[0]
-        return FUNDAMENTAL.fit(rays, starts, threshold, samples=(0, 200), seed=self._seed).counts
+        return FUNDAMENTAL_OF_RAYS.fit(rays, starts, threshold, samples=(0, 200), seed=self._seed).counts
 
 
 def _convincing(matcher: _Matcher, pairs: Array, matches: Array) -> Array:

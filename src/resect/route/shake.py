@@ -8,7 +8,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from resect.fit.pure_rotation import ROTATION
-from resect.fit.relative_pose import RELATIVE_POSE
+from resect.fit.relative_pose import RELATIVE_POSE_OF_RAYS
 from resect.geometry.cameras import Cameras
 from resect.geometry.rotations import angles_between, leveling, nearest_rotations, rotated, transposed
 from resect.imaging.tracking import LEAST_TRACKED, Corners, Tracker
@@ -114,7 +114,9 @@ class ShakeMeter:
         turn = ROTATION.fit(matches, starts, 3 * pixel, samples=(10, 100), seed=self._seed).models
         if self._all_round:
             # Near things on one side would pass for a turn. All round, the epipolar constraint tells the two apart.
-            pose = RELATIVE_POSE.fit(matches, starts, 0.5 * pixel, samples=(10, 50), seed=self._seed).models[:, :, :3]
+            pose = RELATIVE_POSE_OF_RAYS.fit(matches, starts, 0.5 * pixel, samples=(10, 50), seed=self._seed).models[
+                :, :, :3
+            ]
             turn = pose if angles_between(pose, turn)[0] < 0.1 else turn
         return transposed(turn[0]) if np.isfinite(turn).all() else None
 

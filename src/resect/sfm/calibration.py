@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from resect.fit.relative_pose import RELATIVE_POSE
-from resect.fit.seven_point import FUNDAMENTAL
+from resect.fit.relative_pose import RELATIVE_POSE_OF_RAYS
+from resect.fit.seven_point import FUNDAMENTAL_OF_RAYS
 from resect.geometry.cameras import Cameras
 from resect.optimize.levenberg_marquardt import Options
 from resect.optimize.losses import Cauchy
@@ -71,7 +71,7 @@ def _estimate_focals(collection: Collection, sample: Matches, seed: int) -> Coll
     Photos that only seemed to share a camera get one for each setting of the zoom, or else one each.
     """
     rays, thresholds = sample.rays(collection), thresholds_of_pairs(collection, sample.pairs, 1.5)
-    general = FUNDAMENTAL.fit(rays, sample.starts, thresholds, samples=(5, 100), seed=seed)
+    general = FUNDAMENTAL_OF_RAYS.fit(rays, sample.starts, thresholds, samples=(5, 100), seed=seed)
     flat = fit_homographies(rays, sample.starts, thresholds, seed)
     telling = (general.counts >= 2 * MIN_MATCHES) & (flat.counts < 0.8 * general.counts)  # a plane leaves F open
     perspective = np.isin(collection.cameras.models, _PERSPECTIVE)
@@ -150,7 +150,7 @@ def _confirmed(collection: Collection, sample: Matches, changes: Array, seed: in
 
 def _pose_costs(rays: Array, starts: Array, thresholds: Array, seed: int) -> Array:
     """For each pair, how badly its best relative pose fits: an outlier counts as one."""
-    fits = RELATIVE_POSE.fit(rays, starts, thresholds, samples=(3, 12), seed=seed)
+    fits = RELATIVE_POSE_OF_RAYS.fit(rays, starts, thresholds, samples=(3, 12), seed=seed)
     return np.minimum(fits.costs / thresholds**2, np.diff(starts))
 
 

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from resect.fit.absolute_pose import ABSOLUTE_POSE
+from resect.fit.absolute_pose import ABSOLUTE_POSE_OF_RAYS
 from resect.geometry.rotations import pose_matrices, rotation_from_vector, vector_from_rotation
 from resect.imaging.fields import sample_grids, spread
 from resect.imaging.tracking import LEAST_TRACKED
@@ -98,7 +98,7 @@ class Odometry:
             points = start.pose[:, 3] + rays / inverse[:, None]
             rows = [np.hstack([seen, points[here]])[used[here]] for here, seen in chosen]
             starts, threshold = starts_from_sizes([len(own) for own in rows]), slack * _THRESHOLD * self._side
-            fits = ABSOLUTE_POSE.fit(np.vstack(rows), starts, threshold, samples=(4, 100), seed=self._seed)
+            fits = ABSOLUTE_POSE_OF_RAYS.fit(np.vstack(rows), starts, threshold, samples=(4, 100), seed=self._seed)
             return np.where((fits.counts >= LEAST_TRACKED)[:, None, None], fits.models, np.nan)
 
         inverse, used = prior.copy(), np.ones(len(prior), bool)

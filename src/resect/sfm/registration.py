@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from resect.fit.absolute_pose import ABSOLUTE_POSE
+from resect.fit.absolute_pose import ABSOLUTE_POSE_OF_RAYS
 from resect.runtime.arrays import Array, group_of_rows
 from resect.runtime.grouping import distinct_pairs, group_by
 from resect.runtime.kernel import kernel
@@ -83,6 +83,6 @@ def resect_photos(model: Reconstruction, matches: Matches, wanted: Array, seed: 
     by_feature, point, _ = distinct_pairs(feature[usable], point[usable], len(bearings), len(model.points))
     sightings = np.hstack([bearings[group_of_rows(by_feature)], model.points[point]])
     thresholds = _THRESHOLD_PX * pixel_units(collection) / collection.focals
-    fits = ABSOLUTE_POSE.fit(sightings, by_feature[features.starts], thresholds, samples=(20, 1000), seed=seed)
+    fits = ABSOLUTE_POSE_OF_RAYS.fit(sightings, by_feature[features.starts], thresholds, samples=(20, 1000), seed=seed)
     convincing = fits.counts >= np.maximum(MIN_MATCHES, 0.25 * np.diff(by_feature[features.starts]))
     return fits.models, fits.counts * convincing

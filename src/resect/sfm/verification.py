@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from resect.fit.seven_point import FUNDAMENTAL
+from resect.fit.seven_point import FUNDAMENTAL_OF_RAYS
 from resect.geometry.cameras import Cameras
 from resect.imaging.codebook import IndexedPhoto
 from resect.imaging.matching import match_photos
@@ -41,5 +41,5 @@ def verified_matches(first: View, second: View, seed: int) -> Array:
         return local[:0]
     rays = np.hstack([first.rays(local[:, 0]), second.rays(local[:, 1])])
     threshold = _THRESHOLD_PX * (first.unit / first.camera.focals + second.unit / second.camera.focals) / 2
-    fits = FUNDAMENTAL.fit(rays, np.array([0, len(rays)]), threshold, samples=(0, 500), seed=seed)
+    fits = FUNDAMENTAL_OF_RAYS.fit(rays, np.array([0, len(rays)]), threshold, samples=(0, 500), seed=seed)
     return local[fits.inliers] if fits.counts[0] >= MIN_MATCHES else local[:0]

@@ -5,9 +5,9 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from resect.fit.epipolar import Match
-from resect.fit.four_point import HOMOGRAPHY, planar_motions
+from resect.fit.four_point import HOMOGRAPHY_OF_RAYS, planar_motions
 from resect.fit.ransac import Fits
-from resect.fit.relative_pose import RELATIVE_POSE, relative_pose_error
+from resect.fit.relative_pose import RELATIVE_POSE_OF_RAYS, relative_pose_error
 from resect.geometry.rotations import Pose3, angles_between, nearest_rotations, pose_matrices, rotated, transposed
 from resect.runtime.arrays import Array, group_of_rows, lengths, median_per_group, normalized, rows_of_groups
 from resect.sfm.data import Collection, Matches
@@ -66,7 +66,7 @@ def thresholds_of_pairs(collection: Collection, pairs: Array, pixels: float) -> 
 
 def fit_homographies(rays: Array, starts: Array, thresholds: Array, seed: int) -> Fits:
     """With only the few samples that it takes to find a plane which holds most of the matches."""
-    return HOMOGRAPHY.fit(rays, starts, thresholds, samples=(0, 16), seed=seed)
+    return HOMOGRAPHY_OF_RAYS.fit(rays, starts, thresholds, samples=(0, 16), seed=seed)
 
 
 def _resolve_planar(
@@ -78,7 +78,7 @@ def _resolve_planar(
     mean_rays = normalized(np.add.reduceat(rays[:, :3], starts[:-1]))
     poses, normals = planar_motions(homographies[chosen], mean_rays)
     other, each = np.argmax(angles_between(poses[..., :3], found[..., :3]), axis=0), np.arange(len(chosen))
-    twins = RELATIVE_POSE.fit(rays, starts, thresholds[chosen], samples=(0, 0), guesses=poses[other, each])
+    twins = RELATIVE_POSE_OF_RAYS.fit(rays, starts, thresholds[chosen], samples=(0, 0), guesses=poses[other, each])
     # Relief, and points behind a camera, decide if they can. Otherwise the plane that is seen more squarely wins.
     # A clip often runs along the ground, whose twin is a wall ahead and a steady tilt, so there the lesser turn wins.
     merits = np.where(filmed[chosen], np.einsum("...ii", poses[..., :3]), np.sum(normals * mean_rays, axis=-1))
@@ -105,7 +105,7 @@ def estimate_view_graph(collection: Collection, matches: Matches, seed: int) -> 
     sample = sample_of(matches, np.arange(len(matches)), _MATCHES_PER_PAIR)
     rays, starts = sample.rays(collection), sample.starts
     thresholds = thresholds_of_pairs(collection, matches.pairs, _THRESHOLD_PX)
-    general = RELATIVE_POSE.fit(rays, starts, thresholds, samples=(5, 100), seed=seed)
+    general = RELATIVE_POSE_OF_RAYS.fit(rays, starts, thresholds, samples=(5, 100), seed=seed)
     flat = fit_homographies(rays, starts, thresholds, seed)
     found = general.counts >= np.minimum(MIN_MATCHES, 0.7 * sample.sizes)
     planar = found & (flat.counts > _PLANAR_SHARE * general.counts)
