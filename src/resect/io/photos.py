@@ -76,6 +76,11 @@ def find_photos(folder: Path, suffixes: tuple[str, ...] = PHOTO_SUFFIXES) -> lis
     return sorted(names)
 
 
+def as_shown(stored: Array, orientation: int) -> Array:
+    """The inverse of `in_stored_order`. Each orientation undoes itself, but for the two quarter turns."""
+    return in_stored_order(stored, {6: 8, 8: 6}.get(orientation, orientation))
+
+
 def in_stored_order(upright: Array, orientation: int) -> Array:
     undo = _UNDO_ORIENTATION.get(orientation)
     return upright if undo is None else np.asarray(Image.fromarray(upright).transpose(undo))

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from resect.io.atomic import replacing
-from resect.io.photos import open_photo, read_photo
+from resect.io.photos import as_shown, open_photo, read_photo
 from resect.runtime.arrays import Array
 from resect.runtime.errors import naming
 
@@ -18,9 +18,7 @@ def read_picture(path: Path) -> Array:
     """(height, width, 3) uint8 RGB."""
     with naming(path):
         pixels, metadata = read_photo(path)
-    turn = metadata.orientation - 1  # EXIF's eight cases: transposed or not, then flipped on either axis
-    pixels = pixels.swapaxes(0, 1) if turn >= 4 else pixels
-    return np.ascontiguousarray(pixels[:: -1 if turn % 4 >= 2 else 1, :: -1 if turn % 4 in (1, 2) else 1])
+    return as_shown(pixels, metadata.orientation)
 
 
 def read_opacity(path: Path) -> Array | None:
