@@ -8,6 +8,7 @@ import pytest
 
 from resect.runtime.arrays import median_per_group, rows_of_groups
 from resect.runtime.grouping import distinct_pairs, group_by
+from resect.runtime.seeds import generator
 from resect.runtime.threads import parallel_map, using_threads
 
 
@@ -83,3 +84,8 @@ print(round(problem.solve(Options(linear_solver="cholesky"))[x[0]], 4))
     (tmp_path / "file").touch()
     for runs in ([("2", tmp_path), ("2", tmp_path)], [("3", tmp_path), ("4", tmp_path / "file" / "cache")]):
         assert [float(run.communicate()[0]) for run in [start(*run) for run in runs]] == [float(run[0]) for run in runs]
+
+
+def test_any_integer_is_a_seed_and_an_ordinary_one_is_numpys():
+    assert all(generator(seed).random() == np.random.default_rng(seed).random() for seed in (0, 7, 2**31 - 1))
+    assert len({generator(seed).random() for seed in (-1, -2, 10**30)}) == 3

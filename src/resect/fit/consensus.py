@@ -13,6 +13,7 @@ from resect.runtime.arrays import Array, lengths
 from resect.runtime.choices import RobustMethod, checked_choice
 from resect.runtime.errors import InputError, NoModelError
 from resect.runtime.kernel import kernel
+from resect.runtime.seeds import wrapped
 
 _MIN_SAMPLES, _LOOSE = 50, 1e6
 
@@ -109,7 +110,7 @@ def search(
         min(_MIN_SAMPLES, most),
         most,
         math.log1p(-how.confidence),
-        how.seed % 2**31,
+        wrapped(how.seed),
         how.ordered,
         mode,
         threshold,

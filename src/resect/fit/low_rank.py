@@ -15,6 +15,7 @@ from resect.optimize.problem import solve_quietly
 from resect.runtime.arrays import Array
 from resect.runtime.choices import MatrixLoss, Strategy, checked_choice
 from resect.runtime.errors import InputError
+from resect.runtime.seeds import generator
 from resect.runtime.threads import using_threads
 
 _MAX_RANK, _MAX_COUPLINGS = 40, 300_000_000
@@ -121,11 +122,11 @@ def _attempt(
 
 
 def _easy(entries: Entries, rank: int, seed: int) -> tuple[Array, Array] | None:
-    if len(entries.value) < _LEAST_DENSITY * np.prod(entries.shape) or seed < 0:
+    if len(entries.value) < _LEAST_DENSITY * np.prod(entries.shape):
         return None
     values, weights = np.zeros((2, *entries.shape))
     values[entries.row, entries.column], weights[entries.row, entries.column] = entries.value, entries.weight
-    return easy_factors(values, weights, rank, np.random.default_rng(seed))
+    return easy_factors(values, weights, rank, generator(seed))
 
 
 def determined(observed: Array, least_in_row: int, least_in_column: int) -> tuple[Array, Array]:

@@ -18,6 +18,7 @@ from resect.fit.scores import FINEST
 from resect.runtime.arrays import Array, lengths
 from resect.runtime.errors import InputError, NoModelError
 from resect.runtime.kernel import kernel
+from resect.runtime.seeds import generator
 from resect.runtime.threads import parallel_map, using_threads
 
 _KINDS: dict[str, tuple[Any, Estimator]] = {
@@ -181,7 +182,7 @@ def several(
         rows, places = np.unique(rows, axis=0, return_inverse=True)
         center, scatter = center_and_scatter(rows)
         rows, spread = (rows - center) / (math.sqrt(np.trace(scatter)) or 1), rows.shape[1] ** -0.5
-    rng = np.random.default_rng(seed)
+    rng = generator(seed)
     with using_threads(threads):
         sample = _Evidence(estimator, rows[np.sort(rng.permutation(len(rows))[:_MOST_ROWS])], spread)
         models = _structures(sample, rng)

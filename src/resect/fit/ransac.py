@@ -13,6 +13,7 @@ from resect.optimize.dense import dense_solver
 from resect.optimize.losses import Cauchy
 from resect.runtime.arrays import Array, count_per_group
 from resect.runtime.kernel import inline, kernel
+from resect.runtime.seeds import wrapped
 from resect.runtime.threads import parallel_ranges
 from resect.runtime.vectors import int32_stack, stack
 from resect.symbolic.function import Kind, Traced
@@ -100,7 +101,7 @@ class Estimator:
             models[:] = guesses.reshape(count, kind.size)
         outcomes, inliers, rows = np.empty((count, 2)), np.zeros(len(data), bool), np.arange(len(data), dtype=np.int32)
         problems = np.ascontiguousarray(data, float), starts, np.full(count, thresholds, float)
-        settings = *samples, math.log(1e-4), seed % 2**31, False, 0, 0.0
+        settings = *samples, math.log(1e-4), wrapped(seed), False, 0, 0.0
         arrays = rows, rows.copy(), np.empty((2, 0)), models, outcomes, inliers
         parallel_ranges(
             search_kernel(self, False), count, count * 2000 // max(len(data), 1), *problems, settings, *arrays

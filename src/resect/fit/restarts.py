@@ -8,6 +8,7 @@ import numpy as np
 
 from resect.fit.arguments import whole
 from resect.runtime.errors import InputError
+from resect.runtime.seeds import generator
 
 Result = TypeVar("Result")
 
@@ -33,11 +34,9 @@ def best_of(
     """
     if starts is not None and whole(starts, "starts") < 1:
         raise InputError(f"starts must be at least 1, not {starts}")
-    if seed < 0:
-        raise InputError(f"the seed must not be negative, as {seed} is")
     costs: list[float] = []
     for number in range(starts or most):
-        cost, result = attempt(np.random.default_rng([seed, number]))
+        cost, result = attempt(generator(seed, number))
         if not costs or cost < min(costs):
             best = result
         costs.append(np.nan_to_num(cost, nan=np.inf, posinf=np.inf))

@@ -16,6 +16,7 @@ from resect.optimize.problem import solve_stage
 from resect.runtime.arrays import Array, lengths
 from resect.runtime.choices import Motion, checked_choice
 from resect.runtime.errors import NoModelError
+from resect.runtime.seeds import generator
 from resect.runtime.threads import parallel_map
 from resect.symbolic.values import Matrix, Value
 
@@ -113,7 +114,7 @@ def align_photos(first: Array, second: Array, motion: Motion, refine: bool, seed
     features = parallel_map(Sift(), [first, second])
     if min(len(own.keypoints) for own in features) < 8:
         raise NoModelError("no model: a photo has too little detail to match")
-    words = train_codebook(features, np.random.default_rng(seed % 2**64))
+    words = train_codebook(features, generator(seed))
     pairs = match_photos(*parallel_map(lambda own: index_photo(own, words), features))
     if len(pairs) < 8:
         raise NoModelError(f"no model: only {len(pairs)} keypoints match, so the photos do not seem to overlap")

@@ -13,6 +13,7 @@ from resect.linear.checks import checked_rows
 from resect.linear.conjugate_gradients import descend
 from resect.linear.solver import as_function, definite_steps
 from resect.runtime.arrays import Array
+from resect.runtime.seeds import generator
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def spectrum(matrix: Any, preconditioner: Any = None, *, max_iterations: int = 2
     No vector is stored. If an eigenvector is read, the run is made again to sum it.
     """
     rows, precondition = checked_rows(matrix), as_function(preconditioner)
-    side = np.random.default_rng(seed).normal(size=rows.shape[0])
+    side = generator(seed).normal(size=rows.shape[0])
     lengths, alignments, converged = [], [], True
     for step in definite_steps(descend(rows.__matmul__, side, precondition)):
         lengths.append(step.length)

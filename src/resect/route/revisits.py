@@ -19,6 +19,7 @@ from resect.imaging.sift import Sift
 from resect.route.moments import rotations_from_moments
 from resect.runtime import progress
 from resect.runtime.arrays import Array, starts_from_sizes
+from resect.runtime.seeds import generator
 from resect.runtime.threads import parallel_map
 from resect.sfm.view_graph import MIN_MATCHES
 
@@ -72,7 +73,7 @@ class _Matcher:
         new = sorted(set(frames.ravel().tolist()) - self.photos.keys())
         features = parallel_map(lambda k: self._sift(cv2.cvtColor(self._frame(k), cv2.COLOR_RGB2GRAY)), new)
         if self._words is None and any(len(own.keypoints) for own in features):
-            self._words = train_codebook(features, np.random.default_rng(self._seed % 2**32))
+            self._words = train_codebook(features, generator(self._seed))
         words = np.zeros((64, 128), np.uint8) if self._words is None else self._words
         self.photos.update(zip(new, parallel_map(lambda own: index_photo(own, words), features), strict=True))
 

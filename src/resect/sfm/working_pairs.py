@@ -7,6 +7,7 @@ import numpy as np
 
 from resect.runtime.arrays import Array
 from resect.runtime.grouping import first_of_each
+from resect.runtime.seeds import generator
 from resect.sfm.data import Matches
 from resect.sfm.graphs import spanning_forest
 
@@ -37,7 +38,7 @@ def working_pairs(matches: MatchSource, photos: int, seed: int) -> Array:
             rest = order[~chosen[order]]
             chosen[rest[spanning_forest(pairs[rest], photos)[1]]] = True
         chosen[first_of_each(pairs, order, photos, _STRONGEST)] = True
-        chosen[first_of_each(pairs, np.random.default_rng(seed).permutation(len(pairs)), photos, _BY_LOT)] = True
+        chosen[first_of_each(pairs, generator(seed).permutation(len(pairs)), photos, _BY_LOT)] = True
     return chosen
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from resect.runtime.arrays import Array
+from resect.runtime.seeds import generator
 from resect.runtime.threads import parallel_map
 from resect.surface.measurements import Measurements
 
@@ -68,7 +69,7 @@ def cross_validated(data: Measurements, weights: Array, seed: int) -> Choice:
     unit = float(weights[used].mean()) if len(nodes) else 1.0
     if len(nodes) < 2 * _FOLDS:
         return Choice(unit * 10.0 ** _DECADES[0])
-    fold[used] = np.random.default_rng(seed).permutation(len(nodes))[node] % _FOLDS
+    fold[used] = generator(seed).permutation(len(nodes))[node] % _FOLDS
     trials = _Trials(data, weights, fold)
     best = round(math.log10(_natural_smoothing(data.continuity.mask.sum() / len(nodes), data.tension))) - 1
     trials.run([best - 1, best])

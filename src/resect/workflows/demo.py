@@ -8,6 +8,7 @@ import numpy as np
 
 from resect.geometry.alignment import pose_errors
 from resect.runtime.errors import InputError
+from resect.runtime.seeds import generator
 from resect.runtime.threads import using_threads
 from resect.synthetic.rendering import Scene
 from resect.synthetic.shoots import demo_shoot
@@ -18,7 +19,7 @@ def run_demo(out: Path | None = None, *, threads: int | None = None, seed: int =
     """The report, with the errors under "truth". `out` keeps the photos in photos/ and the results in model/."""
     if out is not None and out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} is not empty; give a new or empty folder")
-    rng = np.random.default_rng(seed % 2**32)
+    rng = generator(seed)
     scene, shoot = Scene.random(rng), demo_shoot(rng)
     with tempfile.TemporaryDirectory() as scratch, using_threads(threads):
         folder = out or Path(scratch)

@@ -14,6 +14,7 @@ from resect.imaging.sift import PhotoFeatures
 from resect.io.kept_work import key_of
 from resect.runtime import progress
 from resect.runtime.arrays import Array, starts_from_sizes
+from resect.runtime.seeds import generator
 from resect.runtime.shelf import Shelved
 from resect.runtime.tasks import distribute
 from resect.runtime.threads import parallel_map
@@ -48,7 +49,7 @@ def _indexed(
 ) -> tuple[list[_ShelvedView], Array]:
     """Each photo ready for matching, and the photos' signatures."""
     stride, units = -(-len(features) // _TRAINING_PHOTOS), pixel_units(collection).tolist()
-    words = train_codebook([load() for load in features[::stride]], np.random.default_rng(seed % 2**32))
+    words = train_codebook([load() for load in features[::stride]], generator(seed))
     signatures = np.empty((len(features), SIGNATURE_LENGTH), np.float32)
 
     def index(photo: int) -> _ShelvedView:
