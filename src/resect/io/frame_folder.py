@@ -18,6 +18,12 @@ def natural_order(name: str) -> list[str | float]:
     return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d{1,100})", name))]
 
 
+def checked_rate(rate: float) -> float:
+    if not 1e-3 <= rate <= 1e4:
+        raise InputError(f"--fps must be a number of frames a second, not {rate}")
+    return rate
+
+
 @dataclass(frozen=True)
 class PictureFrame:
     """As `video.Frame`."""
@@ -46,7 +52,7 @@ class FrameFolder:
     damage: str | None = None
 
     def __init__(self, path: Path, names: list[str], rate: float) -> None:
-        self.path, self.rate, self.count = path, rate, len(names)
+        self.path, self.rate, self.count = path, checked_rate(rate), len(names)
         self.files = [path / name for name in sorted(names, key=natural_order)]
         height, width, _ = read_picture(self.files[0]).shape
         self.size = width, height

@@ -10,7 +10,7 @@ from typing import get_args
 import numpy as np
 
 from resect.io.camera_file import read_camera
-from resect.io.frame_folder import FrameFolder
+from resect.io.frame_folder import FrameFolder, checked_rate
 from resect.io.kept_work import content_key, key_of
 from resect.io.pair_list import read_pairs
 from resect.io.photos import reads_heic
@@ -50,9 +50,9 @@ def _require_two(count: int, paths: list[Path], unusable: dict[str, str], filmed
 
 
 def _frame_rate(ordered: bool, fps: float | None) -> float | None:
-    if fps is not None and not 1e-3 <= fps <= 1e4:
-        raise InputError(f"--fps must be a number of frames a second, not {fps}")
-    return fps or (_USUAL_RATE if ordered else None)
+    if fps is not None:
+        return checked_rate(fps)
+    return _USUAL_RATE if ordered else None
 
 
 def _check_sources(sources: Sources, paths: list[Path], frames: int | None, out: PathName | None) -> None:

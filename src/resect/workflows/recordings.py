@@ -27,19 +27,13 @@ from resect.workflows.sources import Clip
 _WIDTHS = (64, 16384)
 
 
-def _checked_rate(rate: float) -> float:
-    if not 1e-2 <= rate <= 1e3:
-        raise InputError(f"--fps must be a number of frames a second, not {rate}")
-    return rate
-
-
 def open_clip(path: Path, rate: float = 30.0) -> Clip:
     """A video, or a folder of numbered frames at that rate."""
     if not path.is_dir():
         return Video(path)
     if not (names := find_photos(path)):
         raise InputError(f"{path} holds no frames")
-    return FrameFolder(path, names, _checked_rate(rate))
+    return FrameFolder(path, names, rate)
 
 
 def camera_of(clip: Clip, fov: float | None = None) -> Cameras:
@@ -73,7 +67,7 @@ def _clip_of_camera(folder: Path, names: list[str], prefix: str, rate: float) ->
     videos = [name for name in own if name.lower().endswith(VIDEO_SUFFIXES)]
     if not own or (videos and len(own) > 1):
         raise InputError(f"{folder} must hold one video, or frames, whose names start with {prefix!r}")
-    return Video(folder / videos[0]) if videos else FrameFolder(folder, own, _checked_rate(rate))
+    return Video(folder / videos[0]) if videos else FrameFolder(folder, own, rate)
 
 
 @dataclass(frozen=True)
