@@ -9,6 +9,14 @@ from scipy.optimize import curve_fit
 
 import resect
 from resect.cli import app
+from resect.geometry.cameras import Cameras
+from resect.geometry.map_frames import Origin
+from resect.io.paths import write_geojson
+from resect.io.trajectories import write_trajectory
+from resect.io.video import write_video
+from resect.synthetic import walks
+from resect.synthetic.films import Film, circling
+from resect.synthetic.rendering import Scene
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted((ROOT / "docs").glob("*.md"))
@@ -18,12 +26,27 @@ def examples(page):
     return re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
+def write_clip(rng):
+    camera = Cameras.centered("pinhole", np.array([[320, 240]]), np.array([290.0]))
+    write_video(Film(camera, circling(12), np.arange(20) / 15).frames(Scene.random(rng)), Path("clip.mp4"), 15)
+
+
+def write_walk(rng):
+    truth = walks.random_walk(rng, turns=12)
+    write_trajectory(walks.drifted(rng, truth, np.array([0, 0, 1.0]), 30, 2), Path("trajectory.txt"))
+    write_geojson(walks.rough_drawing(rng, truth.centers[:, :2]), Origin(46.0, 14.0, 0.0), Path("walk.geojson"))
+
+
+INPUTS = {"video.md": write_clip, "routes.md": write_walk}
 EXAMPLES = [(page.name, code) for page in PAGES for code in examples(page)]
 
 
 @pytest.mark.parametrize(("page", "code"), EXAMPLES, ids=[page for page, _ in EXAMPLES])
-def test_the_manuals_examples_run_and_their_assertions_hold(page, code):
+def test_the_manuals_examples_run_and_their_assertions_hold(page, code, tmp_path, monkeypatch):
     assert "assert" in code
+    if page in INPUTS:
+        monkeypatch.chdir(tmp_path)
+        INPUTS[page](np.random.default_rng(1))
     exec(compile(code, page, "exec"), {"__name__": "example"})
 
 
