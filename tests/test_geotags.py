@@ -214,6 +214,9 @@ def test_positions_from_a_view_graph_alone(start):
     assert np.isnan(found[50]).all()
     poses = [np.dstack([np.tile(np.eye(3), (50, 1, 1)), own]) for own in (found[:50], centers)]
     assert np.median(pose_errors(*poses).positions) < 0.15
+    if start == "discrete":
+        tagged = average_positions(pairs, directions, start=start, geotags=centers[:, :2] + rng.normal(size=(50, 2)))
+        assert np.median(np.linalg.norm((tagged - centers)[:, :2], axis=1)) < 0.7
 
 
 def test_positions_along_a_line_from_shared_points():

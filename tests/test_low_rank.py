@@ -114,6 +114,7 @@ def test_tracks_with_outliers_are_completed(camera):
     truth = images[..., :2] / images[..., 2:]
     tracks = np.where(rng.random((12, 50, 1)) < 0.85, truth, np.nan)
     np.testing.assert_allclose(structure_from_tracks(tracks, camera).pixels, truth, atol=1e-4)
+    np.testing.assert_allclose(structure_from_tracks(tracks, camera, strategy="simultaneous").pixels, truth, atol=1e-2)
     tracks += (rng.random((12, 50, 1)) < 0.03) * rng.uniform(-30, 30, tracks.shape)
     assert np.quantile(np.abs(structure_from_tracks(tracks, camera, loss="l1").pixels - truth), 0.9) < 0.01
 

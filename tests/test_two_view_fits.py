@@ -217,6 +217,8 @@ def test_a_users_circle():
     ]
     found = fit.custom(off_circle, through_three, points)
     assert np.all(np.abs(found.parameters - [3, -1, 2]) < 4 * found.deviations) and found.deviations.max() < 0.003
+    told = fit.custom(off_circle, through_three, points, spread=5.0)
+    assert np.all(np.abs(told.parameters - [3, -1, 2]) < 4 * found.deviations)
 
 
 def test_two_planes_of_real_matches(data):

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from resect.runtime.arrays import Array
+
+_STEP = 1e-6
 
 
 class Fit:
@@ -66,8 +67,8 @@ class Fit:
         return np.sqrt(np.abs(np.diag(self.covariance))).reshape(self.parameters.shape)
 
 
-def propagated(function: Callable[[Array], Array], covariance: Array, step: Any = 1e-6) -> Array:
+def propagated(function: Callable[[Array], Array], covariance: Array) -> Array:
     """The covariance of function(δ) about δ = 0, by central differences."""
-    moves = np.eye(len(covariance)) * step
-    slopes = np.array([(function(move) - function(-move)).ravel() for move in moves]).T / (2 * step)
+    moves = np.eye(len(covariance)) * _STEP
+    slopes = np.array([(function(move) - function(-move)).ravel() for move in moves]).T / (2 * _STEP)
     return slopes @ covariance @ slopes.T

@@ -29,13 +29,13 @@ class Footage:
     keyframes: dict[str, int]
     """The frame of each, by its name in the collection."""
 
-    def sweeps(self, frame: int, places: Array = GRID) -> Array:
-        """(n, 2) how far a rolling shutter shifts places of a frame, in pixels for each second of readout time."""
+    def sweeps(self, frame: int) -> Array:
+        """(n, 2) how far a rolling shutter shifts a frame's `GRID`, in pixels for each second of readout time."""
         first, last = max(frame - 1, 0), min(frame + 1, len(self.seconds) - 1)
         before, after = self.corners[first], self.corners[last]
         here, there = before.shared_with(after)
         if len(here) < LEAST_TRACKED or first == last:
-            return np.zeros_like(places)
+            return np.zeros_like(GRID)
         start, end = before.pixels[here], after.pixels[there]
         velocities = (end - start) / (self.seconds[last] - self.seconds[first])
-        return spread((start + end) / 2 / self.size, velocities, places) * row_times(places, self.turns)
+        return spread((start + end) / 2 / self.size, velocities, GRID) * row_times(GRID, self.turns)
