@@ -20,8 +20,8 @@ _COLUMNS = {"name": ("name", "image", "imagename", "filename", "photo", "file", 
 class Poses:
     """With names or with times."""
 
-    world_from_cam: Array
-    """(n, 3, 4) as [R | centre]."""
+    poses: Array
+    """(n, 3, 4) world_from_cam, as [R | centre]."""
     names: tuple[str, ...] | None = None
     times: Array | None = None
 

@@ -49,7 +49,7 @@ def _paired(model: Poses, reference: Poses) -> tuple[Array, str]:
     first, second = model.times, reference.times
     if first is not None and second is not None and np.any(first % 1) == np.any(second % 1):
         return _by_time(first, second), "time"
-    counts = len(model.world_from_cam), len(reference.world_from_cam)
+    counts = len(model.poses), len(reference.poses)
     if counts[0] != counts[1]:
         raise InputError(
             f"the two share neither names nor a clock, and {counts[0]} poses cannot be paired in order with "
@@ -82,12 +82,12 @@ def compare(
     files = {path: read_poses(path) for path in paths if not path.is_dir()}
     timed = any(poses.times is not None for poses in files.values())
     ours, theirs = (files.get(path) or read_poses(path, timed) for path in paths)
-    if min(len(ours.world_from_cam), len(theirs.world_from_cam)) < 3:
+    if min(len(ours.poses), len(theirs.poses)) < 3:
         raise InputError("an alignment takes three poses or more on each side")
     pairs, key = _paired(ours, theirs)
     if len(pairs) < 3:
         raise InputError(f"{model} and {reference} share {len(pairs)} poses by {key}; an alignment takes three")
-    poses, truth = ours.world_from_cam[pairs[:, 0]], theirs.world_from_cam[pairs[:, 1]]
+    poses, truth = ours.poses[pairs[:, 0]], theirs.poses[pairs[:, 1]]
     for path, own in zip(paths, (poses, truth), strict=True):
         if not (np.isfinite(own).all() and np.ptp(own[:, :, 3], axis=0).any()):
             raise InputError(f"the cameras of {path} are all in one place or not finite, and cannot be aligned")
@@ -100,8 +100,8 @@ def compare(
     return {
         "matched": len(pairs),
         "matched_by": key,
-        "model_poses": len(ours.world_from_cam),
-        "reference_poses": len(theirs.world_from_cam),
+        "model_poses": len(ours.poses),
+        "reference_poses": len(theirs.poses),
         "scale": errors.alignment.scale,
         "rotation": errors.alignment.rotation.tolist(),
         "translation": errors.alignment.translation.tolist(),
