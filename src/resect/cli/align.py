@@ -3,11 +3,11 @@ from pathlib import Path
 
 from resect.cli.console import print_result, showing_progress
 from resect.cli.options import Json, Seed, Threads
-from resect.runtime.choices import Motion
+from resect.runtime.choices import MotionModel
 
 
 def align(
-    first: Path, second: Path, /, *, out: Path | None = None, model: Motion = "homography", seed: Seed = 0,
+    first: Path, second: Path, /, *, out: Path | None = None, model: MotionModel = "homography", seed: Seed = 0,
     threads: Threads = None, json: Json = False,
 ) -> None:  # fmt: skip
     """Find the matrix that maps one photo onto another.

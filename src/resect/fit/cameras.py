@@ -11,7 +11,7 @@ from resect.fit.arguments import floats
 from resect.fit.consensus import Consensus, Robust, Robustness, chosen, consensus, require_rows, rows_of, search
 from resect.fit.epipolar import Match
 from resect.fit.four_point import planar_motions
-from resect.fit.matches import Matches, algebraic_fundamental
+from resect.fit.matches import PixelMatches, algebraic_fundamental
 from resect.fit.pixel_models import HOMOGRAPHY_OF_PIXELS, epipolar_costs, epipolar_sampson
 from resect.fit.ransac import Estimator, from_rows
 from resect.fit.refinement import lengths_and_squares, unit_covariance
@@ -99,7 +99,7 @@ class Essential(TwoViews, Pose):
 
 
 @dataclass(frozen=True)
-class _Calibrated(Matches):
+class _Calibrated(PixelMatches):
     cameras: tuple[Array, Array]
 
     def to_pixels(self, image: int) -> Array:
@@ -116,7 +116,7 @@ def _ideal(pixels: Array, camera: Any) -> tuple[Array, Array]:
     return (pixels - camera[:2, 2]) @ np.linalg.inv(camera[:2, :2]).T, camera
 
 
-def _unambiguous(matches: Matches, found: Consensus, how: Robust | None) -> Consensus:
+def _unambiguous(matches: PixelMatches, found: Consensus, how: Robust | None) -> Consensus:
     rows, threshold = matches.rows[found.inliers], threshold_of(RELATIVE_POSE_OF_PIXELS, matches, found, how)
     a, b = normalized(rows[:, :3]), normalized(rows[:, 3:])
     turned = a @ found.model[:, :3].T
@@ -152,7 +152,7 @@ def essential(
     name, how = "an essential matrix", chosen(robust)
     a, own = _ideal(rows_of(first, 2, "the first points"), camera)
     b, other = _ideal(rows_of(second, 2, "the second points"), camera if second_camera is None else second_camera)
-    centered = Matches.of(a, b, 8 if cost == "algebraic" else 6, name, bool(robust))
+    centered = PixelMatches.of(a, b, 8 if cost == "algebraic" else 6, name, bool(robust))
     centered.require_breadth(name)
     rows = [
         np.insert(part[:, [0, 1, 3, 4]] / centered.unit + centered.centers.ravel(), [2, 4], 1, axis=1)

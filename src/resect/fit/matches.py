@@ -93,7 +93,7 @@ def _breadth(rows: Array, chosen: Array, spare: int, points: Array) -> tuple[flo
 
 
 @dataclass(frozen=True)
-class Matches:
+class PixelMatches:
     rows: Array
     """(distinct matches, 6): (x, y, 1) in each image. Detectors repeat a keypoint, which makes it no surer."""
     crowded: Array
@@ -108,7 +108,7 @@ class Matches:
     narrowest: float
 
     @classmethod
-    def of(cls, first: Any, second: Any, least: int, name: str, robust: bool) -> "Matches":
+    def of(cls, first: Any, second: Any, least: int, name: str, robust: bool) -> "PixelMatches":
         a, b = rows_of(first, 2, "the first points"), rows_of(second, 2, "the second points")
         if len(a) != len(b):
             raise InputError(f"there are {len(a)} first points, but {len(b)} second ones")

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from resect.fit import flats, pixel_models, two_views
 from resect.fit.consensus import Robust, require_rows, rows_of, search
-from resect.fit.matches import Matches
+from resect.fit.matches import PixelMatches
 from resect.fit.own_models import many
 from resect.fit.ransac import Estimator
 from resect.fit.results import Fit
@@ -175,7 +175,7 @@ def several(
         raise InputError("give a line or a plane with its points, or a relation between two images with both sets")
     function, estimator = _KINDS[kind]
     if estimator.paired:
-        matches = Matches.of(points[0], points[1], estimator.sample_size + 2, "a structure", True)
+        matches = PixelMatches.of(points[0], points[1], estimator.sample_size + 2, "a structure", True)
         rows, places, spread = matches.rows, matches.places, matches.spread
     else:
         require_rows(len(rows := rows_of(points[0], estimator.sample_size, "the points")), 5, f"a {kind}")

@@ -22,7 +22,7 @@ _DEPTH_WEIGHT = 100.0
 
 
 @dataclass(frozen=True)
-class Structure:
+class StructureAndMotion:
     """Up to an affine or a projective transformation of space. What too few tracks determine is NaN."""
 
     cameras: Array
@@ -111,7 +111,7 @@ def structure_from_tracks(
     starts: int | None = None,
     seed: int = 0,
     threads: int | None = None,
-) -> Structure:
+) -> StructureAndMotion:
     """Minimise the reprojection error of `tracks` (frames, points, 2), which are NaN where a point is not seen."""
     tracks = floats(tracks, "the tracks").copy()
     if tracks.ndim != 3 or tracks.shape[2] != 2 or np.isinf(tracks).any():
@@ -137,6 +137,6 @@ def structure_from_tracks(
     images = np.einsum("fij,pj->fpi", cameras, places)
     with np.errstate(all="ignore"):
         pixels = images[..., :2] / images[..., 2:]
-    return Structure(
+    return StructureAndMotion(
         cameras, places, pixels, float(np.sqrt(np.nanmean((pixels - tracks) ** 2))), best.starts, best.agreeing
     )

@@ -10,7 +10,7 @@ import numpy as np
 
 from resect.fit import pixel_models as models
 from resect.fit.consensus import Consensus, Robust, Robustness, chosen, consensus, is_rare, search
-from resect.fit.matches import Matches, algebraic_fundamental, algebraic_homography
+from resect.fit.matches import PixelMatches, algebraic_fundamental, algebraic_homography
 from resect.fit.ransac import Estimator
 from resect.fit.refinement import lengths_and_squares, refined, unit_covariance
 from resect.fit.results import Fit
@@ -31,7 +31,7 @@ class TwoViews(Fit):
     """
 
     def __init__(
-        self, matches: Matches, kind: Kind, costs: Mapping[str, Traced[..., Any]], freedoms: int,
+        self, matches: PixelMatches, kind: Kind, costs: Mapping[str, Traced[..., Any]], freedoms: int,
         parameters: Callable[[Array], Array], found: Consensus, cost: Cost, sigma: float | None,
     ) -> None:  # fmt: skip
         model, inliers = found.model, found.inliers
@@ -121,7 +121,7 @@ def refuse_mirrored(
         raise NoModelError(f"no model: the second points mirror the first, which {name} cannot do; negate one axis")
 
 
-def _refuse_scaled(matches: Matches, how: Robust, found: Consensus) -> None:
+def _refuse_scaled(matches: PixelMatches, how: Robust, found: Consensus) -> None:
     """Under a change of scale, a rigid motion fits the points around any one of them, or all of them loosely."""
     inliers, half = np.flatnonzero(found.inliers), min(found.count // 2, 32)
     spans = matches.rows[inliers[:half]] - matches.rows[inliers[-half:]]
@@ -140,7 +140,7 @@ def _map(
     name: str, estimator: Estimator, first: Any, second: Any, cost: Cost, robust: Robustness, sigma: float | None
 ) -> TwoViews:
     matches, how, kind = (
-        Matches.of(first, second, estimator.sample_size, name, bool(robust)),
+        PixelMatches.of(first, second, estimator.sample_size, name, bool(robust)),
         chosen(robust),
         estimator.kind,
     )
@@ -174,7 +174,7 @@ def _map(
     return TwoViews(matches, kind, models.MAP_COSTS, kind.freedom, parameters, found, cost, sigma)
 
 
-def threshold_of(estimator: Estimator, matches: Matches, found: Consensus, how: Robust | None) -> float:
+def threshold_of(estimator: Estimator, matches: PixelMatches, found: Consensus, how: Robust | None) -> float:
     """A plain fit has none, so it is given one of five deviations."""
     if how and len(matches.rows) > estimator.sample_size:
         return max(found.threshold, 1e-7)
@@ -210,7 +210,7 @@ def homography(
     return _map("a homography", models.HOMOGRAPHY_OF_PIXELS, first, second, cost, robust, sigma)
 
 
-def _beyond_the_plane(matches: Matches, found: Consensus, how: Robust | None) -> Consensus:
+def _beyond_the_plane(matches: PixelMatches, found: Consensus, how: Robust | None) -> Consensus:
     """A plane and any two wrong matches give a matrix that most rows fit, so the rest must find the epipole again.
 
     After Chum, Werner and Matas (2005).
@@ -260,7 +260,7 @@ def fundamental(
 ) -> TwoViews:
     """The epipolar geometry of two uncalibrated views, as a matrix of rank two and unit norm; see `rigid`."""
     name, how, estimator = "a fundamental matrix", chosen(robust), models.FUNDAMENTAL_OF_PIXELS
-    matches = Matches.of(first, second, 8, name, bool(robust))
+    matches = PixelMatches.of(first, second, 8, name, bool(robust))
     if matches.narrowest < 1e-7 * matches.widest:
         matches.require_breadth(name)
     guess = None if how else algebraic_fundamental(matches.rows)

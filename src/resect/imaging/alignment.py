@@ -14,7 +14,7 @@ from resect.imaging.sift import Sift
 from resect.optimize import Cauchy, Options, Problem, Scalar, Vector2, residual
 from resect.optimize.problem import solve_stage
 from resect.runtime.arrays import Array, lengths
-from resect.runtime.choices import Motion, checked_choice
+from resect.runtime.choices import MotionModel, checked_choice
 from resect.runtime.errors import NoModelError
 from resect.runtime.seeds import generator
 from resect.runtime.threads import parallel_map
@@ -108,7 +108,7 @@ def _refined(first: Array, second: Array, matrix: Array, kind: type[Value], zoom
     return history
 
 
-def align_photos(first: Array, second: Array, motion: Motion, refine: bool, seed: int) -> Alignment:
+def align_photos(first: Array, second: Array, motion: MotionModel, refine: bool, seed: int) -> Alignment:
     """For (height, width) uint8 photos."""
     checked_choice("model", motion, _MOTIONS)
     features = parallel_map(Sift(), [first, second])

@@ -14,7 +14,7 @@ from scipy.sparse import bsr_array
 from resect.optimize.batches import Batch
 from resect.optimize.blockwise import BlockRows
 from resect.optimize.damping import trust_radius
-from resect.optimize.linear_programs import Program, by_highs, by_interior_point
+from resect.optimize.linear_programs import LinearProgram, by_highs, by_interior_point
 from resect.optimize.losses import L1
 from resect.optimize.variables import State, Variables
 from resect.runtime.arrays import Array, group_of_rows, starts_from_sizes
@@ -113,7 +113,7 @@ class AbsoluteObjective:
         for group in reversed(() if self._at_vertex else self._inner):
             self.linearization = self.linearization.without(group, self._rooms[group])
 
-    def _program(self, radius: float) -> tuple[Program, dict[Variables, slice]]:
+    def _program(self, radius: float) -> tuple[LinearProgram, dict[Variables, slice]]:
         linear, entries, places = self.linearization, [], {}
         size, count = max(group.kind.freedom for group in linear.jacobians), sum(map(len, linear.jacobians))
         number, room, first = np.cumsum(linear.live) - 1, np.zeros((2, count, size)), 0
@@ -127,7 +127,7 @@ class AbsoluteObjective:
             room[:, places[group], : group.kind.freedom] = np.clip(self._rooms[group], -limit, limit)
             first += len(group)
         matrix = _block_matrix(entries, number[-1] + 1, count)
-        return Program(matrix, linear.residuals[linear.live], number[self._absolute - 1] + 1, room), places
+        return LinearProgram(matrix, linear.residuals[linear.live], number[self._absolute - 1] + 1, room), places
 
     def solve(self, damping: float) -> tuple[dict[Variables, Array], float] | None:
         residuals = self.linearization.residuals

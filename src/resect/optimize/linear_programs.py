@@ -22,7 +22,7 @@ _ITERATIONS, _SLACK, _GRAIN = 80, 0.02, 30_000
 
 
 @dataclass(frozen=True)
-class Program:
+class LinearProgram:
     matrix: bsr_array
     """In blocks of one row and one variable; a row's blocks are distinct and in order."""
     residuals: Array
@@ -35,7 +35,7 @@ class Program:
         return float(np.abs(errors[: self.absolute]).sum() + np.square(errors[self.absolute :]).sum() / 2)
 
 
-def by_highs(program: Program) -> Array | None:
+def by_highs(program: LinearProgram) -> Array | None:
     """Through the dual, max rᵀy + Σ min(low · g, high · g) with g = Aᵀy and |y| ≤ 1, which has few constraints."""
     from scipy.optimize import linprog
     from scipy.sparse import eye_array, hstack
@@ -124,7 +124,7 @@ class _NormalEquations:
         return False
 
 
-def by_interior_point(program: Program, tolerance: float) -> Array:
+def by_interior_point(program: LinearProgram, tolerance: float) -> Array:
     """Mehrotra's (1992) predictor–corrector. It stops within a fiftieth of the best gain, or `tolerance` of the cost.
 
     With e = r + A x = p − n and multipliers y, the complementary pairs are `slack` = (p, n, x − low, high − x) and

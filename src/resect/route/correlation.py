@@ -51,7 +51,7 @@ class _Reading:
 
 
 @dataclass(frozen=True)
-class _Fit:
+class _Attempt:
     bend: Bend
     nodes: Array
     stations: Array
@@ -102,7 +102,7 @@ def _reached(stations: Array, walk: Curve) -> Array:
     return np.arange(max(inside[0] - 1, 0), min(inside[-1] + 2, len(stations)))
 
 
-def _refined(reading: _Reading, revisits: Array, shared: Ends) -> _Fit:
+def _refined(reading: _Reading, revisits: Array, shared: Ends) -> _Attempt:
     """Optimise the poses and match again, in turn. Once the walk is on the map, nearness guides the matches too."""
     walk, drawing, stations = reading.walk, reading.drawing, reading.matching.labels
     nodes, tolerance = _reached(stations, walk), 3 * MAP_ERROR * radius_of(drawing.points)
@@ -115,10 +115,10 @@ def _refined(reading: _Reading, revisits: Array, shared: Ends) -> _Fit:
         labels = match_curves(drawing, placed, placed.stations[revisited], tolerance, shared).labels
         nodes, stations = _reached(labels, walk), placed.sources(labels)
     miss = np.sqrt(np.mean(lengths(placed.points[labels] - drawing.points)[nodes] ** 2))
-    return _Fit(bend, nodes, stations[nodes], float(miss), reading)
+    return _Attempt(bend, nodes, stations[nodes], float(miss), reading)
 
 
-def _best_fit(reading: _Reading, revisits: Array) -> _Fit:
+def _best_fit(reading: _Reading, revisits: Array) -> _Attempt:
     """A first or last stretch of the wrong length is either drift, or a drawing that starts or ends elsewhere.
 
     A fit to the turns alone tells which: it shows where the walk's ends lie, and how far drift could move them.
@@ -136,7 +136,7 @@ def _best_fit(reading: _Reading, revisits: Array) -> _Fit:
     return whole
 
 
-def _shortened_fits(trajectory: Trajectory, path: Array, revisits: Array) -> Iterator[_Fit]:
+def _shortened_fits(trajectory: Trajectory, path: Array, revisits: Array) -> Iterator[_Attempt]:
     """Without a quarter at either end: a long overshoot tempts the matching to stretch the walk over all of it."""
     points = Curve.through(path, 4 * _MOST_NODES).points
     for part in (points[len(points) // 4 :], points[: -len(points) // 4]):

@@ -25,8 +25,8 @@ _TOP = np.array([0, -1.0, 0])
 
 
 @dataclass(frozen=True)
-class Motion:
-    """Of one shot: the frames between two cuts."""
+class Shot:
+    """The motion of the frames between two cuts."""
 
     world_from_rig: Array
     """(frames, 3, 3). The world's z is up."""
@@ -54,7 +54,7 @@ def _edge_ends(gray: Array, panoramic: bool) -> Array:
     return ends[np.argsort(-spans)[: min(_EDGES, np.sum(spans > _SHORTEST_EDGE))]]
 
 
-def _leveled(steps: Array, edges: Array, frame: Array, all_round: bool, seed: int) -> Motion:
+def _leveled(steps: Array, edges: Array, frame: Array, all_round: bool, seed: int) -> Shot:
     """From previous_from_next `steps`, and both ends' rays (n, 2, 3) of edges that are seen in each `frame`."""
     chain = np.empty((len(steps) + 1, 3, 3))
     chain[0] = np.eye(3)
@@ -85,7 +85,7 @@ def _leveled(steps: Array, edges: Array, frame: Array, all_round: bool, seed: in
     if vertical.any():
         problem.add(_lean, turns[frame[vertical]], normals[vertical], sigma=_EDGE_SIGMA, loss=Cauchy(1.0))
     solution = problem.solve(Options(damping=1e-10, tolerance=1e-4, linear_solver="cholesky"))
-    return Motion(solution[turns], convincing[window])
+    return Shot(solution[turns], convincing[window])
 
 
 class ShakeMeter:
@@ -135,11 +135,11 @@ class ShakeMeter:
         self._edges.append(np.concatenate(edges, dtype=np.float32).reshape(-1, 2, 3))
         self._seen = seen
 
-    def shots(self) -> list[Motion]:
+    def shots(self) -> list[Shot]:
         cuts, shots = [k for k, step in enumerate(self._steps) if step is None], []
         for first, stop in zip(cuts, [*cuts[1:], len(self._steps)], strict=True):
             if stop - first == 1:
-                shots.append(Motion(leveling(_TOP)[None], np.zeros(1, bool)))
+                shots.append(Shot(leveling(_TOP)[None], np.zeros(1, bool)))
                 continue
             edges = self._edges[first:stop]
             frame = np.repeat(np.arange(len(edges)), [len(own) for own in edges])

@@ -13,7 +13,7 @@ from resect.geometry.rotations import (
     turns_about_z,
     vector_from_rotation,
 )
-from resect.route.shake import Motion
+from resect.route.shake import Shot
 from resect.runtime.arrays import Array
 
 MAX_ZOOM = 1.3
@@ -35,7 +35,7 @@ def _smoothed(values: Array, frames: float) -> Array:
     return gaussian_filter1d(padded, min(frames, count), axis=0, mode="nearest")[count:-count].reshape(values.shape)
 
 
-def steady_panorama(motion: Motion, frames: float) -> Array:
+def steady_panorama(motion: Shot, frames: float) -> Array:
     """Level, with the heading smoothed over so many frames. Infinity spreads its whole change evenly."""
     turns = motion.world_from_rig @ _LEVEL_CAMERA.T
     headings = np.unwrap(np.arctan2(turns[:, 1, 0] - turns[:, 0, 1], turns[:, 0, 0] + turns[:, 1, 1]))
@@ -61,7 +61,7 @@ def _unrolled(axes: Array, level: Array) -> Array:
     return axes @ turns_about_z(rolls * trust * level)
 
 
-def steady_view(motion: Motion, frames: float, camera: Cameras) -> Array:
+def steady_view(motion: Shot, frames: float, camera: Cameras) -> Array:
     """Smoothed over so many frames, and with a level horizon; but never further off than MAX_ZOOM can hide."""
     actual, frames = motion.world_from_rig, min(frames, len(motion.world_from_rig))
     level = (4 * gaussian_filter1d(motion.level * 1.0, 4 * frames) - 1).clip(0, 1)

@@ -11,7 +11,7 @@ Start: TypeAlias = Literal["auto", "continuous", "discrete"]
 ExportFormat: TypeAlias = Literal["splat", "nerfstudio", "colmap-text", "ply", "bal", "bundler", "tum"]
 
 Measure: TypeAlias = Literal["sqdiff", "sqdiff-normed", "ccorr", "ccorr-normed", "ccoeff", "ccoeff-normed"]
-Motion: TypeAlias = Literal["rigid", "similarity", "affine", "homography"]
+MotionModel: TypeAlias = Literal["rigid", "similarity", "affine", "homography"]
 
 TableModel: TypeAlias = Literal[
     "line", "polynomial", "plane", "rigid", "similarity", "affine", "homography", "fundamental"

@@ -12,14 +12,14 @@ from resect.runtime.arrays import Array
 from resect.synthetic.rendering import Scene
 from resect.synthetic.shoots import looking_at
 
-Motion: TypeAlias = Callable[[Array], Array]
+CameraPath: TypeAlias = Callable[[Array], Array]
 """From seconds (n,) to world_from_cam poses (n, 3, 4)."""
 
 _BAND = 8  # rows that a rolling shutter exposes together
 _BLUR_SAMPLES = 3
 
 
-def circling(period: float) -> Motion:
+def circling(period: float) -> CameraPath:
     """Around the origin, once in `period` seconds."""
 
     def poses(seconds: Array) -> Array:
@@ -30,7 +30,7 @@ def circling(period: float) -> Motion:
     return poses
 
 
-def handheld(motion: Motion, rng: np.random.Generator, shake_deg: float = 0.6) -> Motion:
+def handheld(motion: CameraPath, rng: np.random.Generator, shake_deg: float = 0.6) -> CameraPath:
     """With a tremor from 0.4 to 3 Hz, of this RMS about each axis."""
     rates, phases = 2 * np.pi * np.geomspace(0.4, 3, 5), rng.uniform(0, 2 * np.pi, (3, 5))
 
@@ -47,7 +47,7 @@ class Film:
     """The truth about a clip. A frame's time is that of its middle row, halfway through the exposure."""
 
     camera: Cameras
-    motion: Motion
+    motion: CameraPath
     seconds: Array
     readout_s: float = 0.0
     exposure_s: float = 0.0

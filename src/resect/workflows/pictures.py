@@ -13,7 +13,7 @@ from resect.io.atomic import check_output
 from resect.io.photos import find_photos, read_photo
 from resect.io.pictures import PICTURE_SUFFIXES, read_opacity, read_picture, write_picture
 from resect.runtime.arrays import Array
-from resect.runtime.choices import CalibratedModel, Measure, Motion, checked_choice
+from resect.runtime.choices import CalibratedModel, Measure, MotionModel, checked_choice
 from resect.runtime.errors import InputError
 from resect.runtime.progress import stage
 from resect.runtime.threads import parallel_map, using_threads
@@ -70,7 +70,7 @@ def align(
     second: PathName | Array,
     out: PathName | None = None,
     *,
-    model: Motion = "homography",
+    model: MotionModel = "homography",
     refine: bool = True,
     seed: int = 0,
     threads: int | None = None,

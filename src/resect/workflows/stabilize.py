@@ -14,7 +14,7 @@ from resect.imaging.stitching import Head
 from resect.imaging.warping import Turning
 from resect.io.atomic import check_output
 from resect.io.video import WRITTEN_SUFFIXES
-from resect.route.shake import Motion, ShakeMeter
+from resect.route.shake import ShakeMeter, Shot
 from resect.route.steadying import needed_zoom, steady_panorama, steady_view
 from resect.runtime import progress
 from resect.runtime.arrays import Array
@@ -29,7 +29,7 @@ _TRACKED_SIDE, _TRACKED_PANORAMA_SIDE = 640, 1280
 _BATCH = 4
 
 
-def _measure(recording: Recording, seed: int) -> list[Motion]:
+def _measure(recording: Recording, seed: int) -> list[Shot]:
     head = recording.head
     meter = ShakeMeter(head.cameras, head.cam_from_rig[:, :, :3], seed)
     side = _TRACKED_PANORAMA_SIDE if head.cameras[0].models[0] == "equirectangular" else _TRACKED_SIDE
@@ -40,7 +40,7 @@ def _measure(recording: Recording, seed: int) -> list[Motion]:
         return meter.shots()
 
 
-def _corrections(shots: list[Motion], camera: Cameras, frames: float) -> tuple[Array, float]:
+def _corrections(shots: list[Shot], camera: Cameras, frames: float) -> tuple[Array, float]:
     """rig_from_steady for every frame, and the zoom that hides the borders."""
     if camera.models[0] == "equirectangular":
         return np.concatenate([steady_panorama(shot, frames) for shot in shots]), 1.0
@@ -48,7 +48,7 @@ def _corrections(shots: list[Motion], camera: Cameras, frames: float) -> tuple[A
     return turns, float(needed_zoom(turns, camera).max())
 
 
-def _shake_deg(shots: list[Motion]) -> float:
+def _shake_deg(shots: list[Shot]) -> float:
     """The root mean square change of the turn from one frame to the next."""
     steps = [transposed(shot.world_from_rig[:-1]) @ shot.world_from_rig[1:] for shot in shots]
     changes = np.concatenate([angles_between(own[:-1], own[1:]) for own in steps])
