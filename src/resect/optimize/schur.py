@@ -29,6 +29,7 @@ from resect.runtime.threads import parallel_map, parallel_ranges
 
 _GRAIN = 8000
 _LONG_TRACKS = 500  # kept unknowns for each eliminated variable, from which forming S outlasts conjugate gradients
+_MANY_KEPT = 800  # from which a large S fills in too much to be worth ordering
 _FEW_KEPT = 200  # up to which the diagonal blocks precondition well enough
 CG_TOLERANCE, CG_ITERATIONS, _SLOW_CG = 0.02, 500, 40
 
@@ -69,15 +70,14 @@ class SchurObjective:
         # On a large graph with many edges at each node, even finding an order can outlast conjugate gradients.
         well_connected = not structure.eliminated and len(self.pattern.columns) > 12 * count
         self._undecided = linear_solver == "auto" and not self.implicit
+        # Without a factor S is only multiplied by, which W does sooner unless it is much the larger.
+        formed = size * len(self.pattern.columns) / max(inner * tracks.sum(), 1) * bool(structure.eliminated)
         if self._undecided and not (well_connected and count > 100):
-            self._consider_cholesky()
-            # Without a factor S is only multiplied by, which W does sooner unless it is much the larger.
-            if (
-                structure.eliminated
-                and not self.cholesky
-                and 3 * size * len(self.pattern.columns) > inner * tracks.sum()
-            ):
-                self.implicit, self.pattern = True, reduced_pattern(structure.links, structure.direct, False)
+            if formed < 0.5 or count < _MANY_KEPT:
+                self._consider_cholesky()
+            if not self.cholesky and formed > 1 / 3:
+                self.implicit, self._undecided = True, False
+                self.pattern = reduced_pattern(structure.links, structure.direct, fills=False)
         parts = len(structure.part_bounds) - 1
         self._hessians = aligned_empty(parts, count + len(structure.direct[1]), size, size)
         self._gradients = aligned_empty(parts, count, size)

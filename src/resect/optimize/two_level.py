@@ -44,27 +44,39 @@ def _kernels(inner: int, size: int, width: int) -> tuple[Callable[..., None], ..
     @kernel
     def fill(
         start: int, stop: int, coarse_links: tuple[Array, ...], bundles: tuple[Array, ...], link_kept: Array,
-        coupling: Array, inverses: Array, modes: Array, rank: Array, starts: Array, local: Array, coarse: Array,
+        coupling: Array, inverses: Array, modes: Array, clusters: tuple[Array, ...], rank: Array, free: Array,
+        starts: Array, columns: Array, local: Array, coarse: Array,
     ) -> None:  # fmt: skip
-        """Takes Wᵀ V⁻¹ W from each cluster's own blocks, and forms W P. A coarse link is a bundle of links."""
+        """Sets each cluster's own blocks to −Wᵀ V⁻¹ W, and forms W P. A coarse link is a bundle of links."""
         _, _, eliminated, cluster_starts, cluster_links = coarse_links
         bundle_starts, members = bundles
+        row_starts, own_rows = clusters
         solved = stack((inner, size))
-        for at in range(cluster_starts[start], cluster_starts[stop]):
-            bundle, ahead = cluster_links[at], cluster_links[min(at + 1, len(cluster_links) - 1)]
-            for link in members[bundle_starts[ahead] : bundle_starts[ahead + 1]]:
-                for i in range(inner):
-                    prefetch(coupling[link, i])
-            set_zero(coarse[bundle], inner * width)
-            for place in range(bundle_starts[bundle], bundle_starts[bundle + 1]):
-                own, a = coupling[members[place]], link_kept[members[place]]
-                for i in range(inner):
-                    add_product(coarse[bundle, i], 1.0, own[i], modes[a], size, 1, width)
-                set_product(solved, -1.0, inverses[eliminated[bundle]], own, inner, inner, size)
-                add_product(local[starts[a]], 1.0, solved, own, inner, size, size)
-                for link in members[bundle_starts[bundle] : place]:
-                    block = local[starts[a] + 1 + rank[link_kept[link]]]
-                    add_product(block, 1.0, solved, coupling[link], inner, size, size)
+        for cluster in range(start, stop):
+            rows = own_rows[row_starts[cluster] : row_starts[cluster + 1]]
+            for a in rows:
+                set_zero(local[starts[a]], (starts[a + 1] - starts[a]) * size * size)
+            for at in range(cluster_starts[cluster], cluster_starts[cluster + 1]):
+                bundle, ahead = cluster_links[at], cluster_links[min(at + 1, len(cluster_links) - 1)]
+                for link in members[bundle_starts[ahead] : bundle_starts[ahead + 1]]:
+                    for i in range(inner):
+                        prefetch(coupling[link, i])
+                set_zero(coarse[bundle], inner * width)
+                for place in range(bundle_starts[bundle], bundle_starts[bundle + 1]):
+                    own, a = coupling[members[place]], link_kept[members[place]]
+                    for i in range(inner):
+                        add_product(coarse[bundle, i], 1.0, own[i], modes[a], size, 1, width)
+                    set_product(solved, -1.0, inverses[eliminated[bundle]], own, inner, inner, size)
+                    add_product(local[starts[a]], 1.0, solved, own, inner, size, size)
+                    for link in members[bundle_starts[bundle] : place]:
+                        block = local[starts[a] + 1 + rank[link_kept[link]]]
+                        add_product(block, 1.0, solved, coupling[link], inner, size, size)
+            for a in rows:
+                for at in range(starts[a], starts[a + 1]):
+                    block, other_free = local[at], free[columns[at]]
+                    for i in range(size):
+                        for j in range(size):
+                            block[i, j] *= free[a, i] * other_free[j]
 
     @kernel
     def restrict(
@@ -100,7 +112,7 @@ class TwoLevel:
         self, structure: Structure, pattern: BlockPattern, implicit: bool, clusters: tuple[Array, Array] | None = None
     ) -> None:
         """`clusters` are as `clusters_of` gives them, and by default its own."""
-        self._structure, self._implicit, size = structure, implicit, structure.size
+        self._structure, size = structure, structure.size
         self._width = width = _MOTIONS if structure.eliminated else size
         self._kernels = _kernels(structure.inner_free.shape[1], size, width)
         self._cluster, self._hubs = cluster, _ = clusters or clusters_of(structure)
@@ -183,14 +195,10 @@ class TwoLevel:
         """Fills the matrices of both levels."""
         (_, fill, restrict), local, width = self._kernels, self._local, self._width
         free, count = self._structure.free, len(self._coarse.pattern)
-        local.blocks.fill(0)
         coarse_coupling = aligned_empty(len(self._links[1]), coupling.shape[1], width)
-        if self._implicit:
-            shape = self._links, self._bundles, self._structure.links[1]
-            targets = self._rank, local.pattern.starts, local.blocks, coarse_coupling
-            parallel_ranges(fill, count, 4, *shape, coupling, inverses, self._modes, *targets)
-            local.blocks[:] *= free[local.pattern.rows][:, :, None]
-            local.blocks[:] *= free[local.pattern.columns][:, None]
+        sources = self._links, self._bundles, self._structure.links[1], coupling, inverses, self._modes
+        targets = self._members, self._rank, free, local.pattern.starts, local.pattern.columns, local.blocks
+        parallel_ranges(fill, count, 4, *sources, *targets, coarse_coupling)
         local.blocks[self._within_places] += matrix.blocks[self._within]
 
         direct, pattern = np.zeros((count + len(self._direct[1]), width, width)), self._coarse.pattern

@@ -21,7 +21,7 @@ from resect.sfm.view_graph import agreeing_matches, pixel_units
 
 _MAX_ERROR_PX, _MAX_DEVIATIONS = 4.0, 6.0
 _REGISTRATION_ROUNDS = 8
-_ADJUSTED_WHOLE = 200  # photos
+_ADJUSTED_WHOLE = 200  # photos; in a larger model, only added ones and their neighbours move
 
 
 def matches_that_agree(model: Reconstruction, matches: Matches, pixels: float) -> Matches:
@@ -31,30 +31,30 @@ def matches_that_agree(model: Reconstruction, matches: Matches, pixels: float) -
     return matches.where(agreeing_matches(model.collection, matches, relative, pixels))
 
 
-def _retriangulated(model: Reconstruction, matches: Matches, seed: int) -> tuple[Reconstruction, Array]:
-    """Tracks and points anew, from the matches that agree with the poses; and the photos where most do not."""
-    collection, agreeing = model.collection, matches_that_agree(model, matches, _MAX_ERROR_PX / 2)
-    model = triangulate(collection, model.poses, build_tracks(collection.features, [agreeing]), _MAX_ERROR_PX, seed)
+def _retriangulated(model: Reconstruction, matches: Matches, moved: Array, seed: int) -> tuple[Reconstruction, Array]:
+    """The moved photos observe anew, by the matches that agree with the poses. Also those of them where most do not."""
+    collection, matches = model.collection, matches.touching(moved)
+    agreeing, known = matches_that_agree(model, matches, _MAX_ERROR_PX / 2), model.tracks.where(~moved[model.photo])[0]
+    model = triangulate(
+        collection, model.poses, build_tracks(collection.features, [agreeing], known), _MAX_ERROR_PX, seed
+    )
     offered, kept = (
         np.bincount(own.pairs.ravel(), np.repeat(own.sizes, 2), len(collection)) for own in (matches, agreeing)
     )
-    return supported(model), kept < 0.5 * offered
+    return supported(model), moved & (kept < 0.5 * offered)
 
 
-def _settled(model: Reconstruction, matches: Matches, added: Array, seed: int) -> Reconstruction:
+def _settled(model: Reconstruction, matches: Matches, moving: Array, seed: int) -> Reconstruction:
     """After cameras were added: adjust on a few tracks, so that their poses are as good as the others'.
 
-    In a large model only they and their neighbours move.
+    The points stay as they were.
     """
-    moving = added | (len(added) <= _ADJUSTED_WHOLE)
-    moving[matches.pairs[moving[matches.pairs].any(axis=1)]] = True
     collection, matches = model.collection, matches_that_agree(model, matches.touching(moving), 2 * _MAX_ERROR_PX)
-    tracks = build_tracks(collection.features, [matches])
-    tracks = covering_tracks(collection.features, tracks, matches, 200)
-    model = triangulate(collection, model.poses, tracks, 2 * _MAX_ERROR_PX, seed)
-    if len(model.points):
-        model = adjust(model, EVERYTHING, noise_px(model), Options(10, tolerance=1e-3), held=~moving)
-    return model
+    tracks = covering_tracks(collection.features, build_tracks(collection.features, [matches]), matches, 200)
+    few = triangulate(collection, model.poses, tracks, 2 * _MAX_ERROR_PX, seed)
+    if len(few.points):
+        few = adjust(few, EVERYTHING, noise_px(few), Options(10, tolerance=1e-3), held=~moving)
+    return replace(model, collection=few.collection, poses=few.poses)
 
 
 def _extended(model: Reconstruction, spare: Iterable[Matches], seed: int) -> Reconstruction:
@@ -82,10 +82,11 @@ def complete(
 ) -> Reconstruction:
     """It may end with no points. `spare` are the pairs that no earlier stage has used."""
     placed, retried = model.observation_counts > 0, np.zeros(len(model.poses), int)
+    moved, doubtful = np.ones_like(placed), np.zeros_like(placed)
     with progress.stage("triangulation"):
         for remaining in reversed(range(_REGISTRATION_ROUNDS)):
-            model, doubtful = _retriangulated(model, matches.among(placed), seed)
-            counts = model.observation_counts
+            model, now_doubtful = _retriangulated(model, matches.among(placed), moved, seed)
+            counts, doubtful = model.observation_counts, np.where(moved, now_doubtful, doubtful)
             wanted = (doubtful | (counts == 0)) & (retried < 2)
             if not (remaining and wanted.any() and len(model.points)):
                 break
@@ -93,9 +94,10 @@ def complete(
             better = inliers > 2 * counts
             if not better.any():
                 break
-            placed, retried = (counts > 0) | better, retried + better
+            placed, retried, moved = (counts > 0) | better, retried + better, better | (len(better) <= _ADJUSTED_WHOLE)
+            moved[matches.pairs[moved[matches.pairs].any(axis=1)]] = True
             model = replace(model, poses=np.where(better[:, None, None], poses, model.poses))
-            model = _settled(model, matches.among(placed), better, seed)
+            model = _settled(model, matches.among(placed), moved, seed)
         if spare and len(model.points):
             model = _extended(model, spare, seed)
     with progress.stage("adjustment"):

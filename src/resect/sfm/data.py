@@ -152,7 +152,7 @@ class Matches:
 
     def touching(self, flags: Array) -> Matches:
         """The pairs with a flagged photo."""
-        return self.of_pairs(np.flatnonzero(flags[self.pairs].any(axis=1)))
+        return self if flags.all() else self.of_pairs(np.flatnonzero(flags[self.pairs].any(axis=1)))
 
     def where(self, keep: Array) -> Matches:
         """The same pairs, with only some matches."""

@@ -1,47 +1,76 @@
 """Chains of matches, and a small subset of them that still ties every pair together."""
 
 from collections.abc import Iterable
+from itertools import chain
 
 import numpy as np
 
 from resect.runtime.arrays import Array
-from resect.runtime.kernel import kernel
+from resect.runtime.kernel import inline, kernel
 from resect.sfm.data import Features, Matches, Tracks
-from resect.sfm.graphs import find_root
 
 _VIEWS_PER_TRACK = 10
+# A feature's track, which is named by one of its features; the next of that track; and the next of its hash chain.
+# Where it names a track: the feature at which to enter the ring, and their number.
+_TRACK, _RING, _ENTRY, _SIZE, _HASHED = range(5)
+
+
+@inline
+def _bucket(firsts: Array, photo: int, track: int) -> int:
+    return firsts[photo] + track % (firsts[photo + 1] - firsts[photo])
 
 
 @kernel
-def _chain(order: Array, starts: Array, matches: Array, photo: Array, parent: Array, following: Array) -> None:
-    """Union–find whose sets are also lists, sorted by feature and so by photo, with the root first."""
+def _chain(
+    order: Array, starts: Array, matches: Array, photo: Array, firsts: Array, table: Array, heads: Array
+) -> None:
+    """Renames the smaller of two tracks, unless they disagree about a photo.
+
+    A track is a ring of features. Each photo hashes its features by their track, in chains that begin at `heads`.
+    """
     for pair in order:
         for row in range(starts[pair], starts[pair + 1]):
-            a, b = find_root(parent, matches[row, 0]), find_root(parent, matches[row, 1])
-            i, j = a, b
-            while i >= 0 and j >= 0 and photo[i] != photo[j]:
-                i, j = (following[i], j) if i < j else (i, following[j])
-            if i >= 0 and j >= 0:  # one track already, or two that disagree about a photo
+            a, b = table[matches[row, 0], _TRACK], table[matches[row, 1], _TRACK]
+            if a == b:
                 continue
-            i, j = min(a, b), max(a, b)
-            parent[j] = i
-            while j >= 0:
-                while 0 <= following[i] < j:
-                    i = following[i]
-                following[i], i, j = j, j, following[i]
+            small, large = (a, b) if table[a, _SIZE] < table[b, _SIZE] else (b, a)
+            feature, rival = table[small, _ENTRY], -1
+            for _ in range(table[small, _SIZE]):
+                rival = heads[_bucket(firsts, photo[feature], large)]
+                while rival >= 0 and table[rival, _TRACK] != large:
+                    rival = table[rival, _HASHED]
+                if rival >= 0:
+                    break
+                feature = table[feature, _RING]
+            table[small, _ENTRY] = feature  # the next match between these two fails at once
+            if rival >= 0:
+                continue
+            for _ in range(table[small, _SIZE]):
+                old, new = _bucket(firsts, photo[feature], small), _bucket(firsts, photo[feature], large)
+                if (before := heads[old]) == feature:
+                    heads[old] = table[feature, _HASHED]
+                else:
+                    while table[before, _HASHED] != feature:
+                        before = table[before, _HASHED]
+                    table[before, _HASHED] = table[feature, _HASHED]
+                table[feature, _TRACK], table[feature, _HASHED], heads[new] = large, heads[new], feature
+                feature = table[feature, _RING]
+            table[feature, _RING], table[large, _RING] = table[large, _RING], table[feature, _RING]
+            table[large, _SIZE] += table[small, _SIZE]
 
 
 @kernel
-def _list_tracks(parent: Array, following: Array, starts: Array, features: Array) -> int:
-    count = total = starts[0] = 0
-    for root in range(len(parent)):
-        if parent[root] == root and following[root] >= 0:
-            feature = root
-            while feature >= 0:
-                features[total], feature = feature, following[feature]
-                total += 1
-            count += 1
-            starts[count] = total
+def _list_tracks(table: Array, cursors: Array, starts: Array, features: Array) -> int:
+    """In the order of their first features."""
+    count = starts[0] = 0
+    for feature in range(len(table)):
+        track = table[feature, _TRACK]
+        if table[track, _SIZE] > 1:
+            if cursors[track] < 0:
+                cursors[track], starts[count + 1] = starts[count], starts[count] + table[track, _SIZE]
+                count += 1
+            features[cursors[track]] = feature
+            cursors[track] += 1
     return count
 
 
@@ -50,16 +79,17 @@ def build_tracks(features: Features, pieces: Iterable[Matches], known: Tracks | 
 
     In each piece the largest pairs go first. A match that would put two features of a photo in one track is skipped.
     """
-    total = len(features.photo)
-    parent, following = np.arange(total, dtype=np.int32), np.full(total, -1, np.int32)
+    photo, firsts, everything = features.photo, features.starts, np.arange(len(features.photo), dtype=np.int32)
+    table, heads = np.empty((len(photo), 5), np.int32), np.empty_like(everything)
+    table[:, :_SIZE], table[:, _SIZE], table[:, _HASHED] = everything[:, None], 1, -1
+    heads[firsts[photo] + everything % np.diff(firsts)[photo]] = everything
     if known:
-        parent[known.features] = known.features[known.starts[known.point]]
-        following[known.features[:-1]] = np.where(np.diff(known.point), -1, known.features[1:])
+        links = np.column_stack([known.features[known.starts[known.point]], known.features]).astype(np.int32)
+        pieces = chain([Matches(np.empty((1, 2)), np.array([0, len(links)]), links)], pieces)
     for matches in pieces:
-        order = np.argsort(-matches.sizes, kind="stable")
-        _chain(order, matches.starts, matches.features, features.photo, parent, following)
-    starts, members = np.empty(total // 2 + 1, np.int64), np.empty(total, np.int32)
-    count = _list_tracks(parent, following, starts, members)
+        _chain(np.argsort(-matches.sizes, kind="stable"), matches.starts, matches.features, photo, firsts, table, heads)
+    starts, members = np.empty(len(photo) // 2 + 1, np.int64), np.empty_like(everything)
+    count = _list_tracks(table, np.full_like(everything, -1), starts, members)
     return Tracks(starts[: count + 1], members[: starts[count]])
 
 
