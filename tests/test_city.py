@@ -7,6 +7,8 @@ import numpy as np
 import pycolmap
 import pytest
 from helpers import cameras_of, errors_of
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import shortest_path
 
 import resect
 from resect.geometry.alignment import pose_errors
@@ -16,6 +18,7 @@ from resect.optimize.levenberg_marquardt import Options
 from resect.runtime.errors import InputError
 from resect.sfm import bundle, working_pairs
 from resect.sfm.data import Collection, Features, Reconstruction, Tracks
+from resect.sfm.discrete_positions import _hops_across
 from resect.sfm.graphs import spanning_forest
 from resect.sfm.mapper import map_collection
 from resect.sfm.registration import rigid_photos
@@ -83,6 +86,14 @@ def test_working_pairs_keep_a_weak_bridge():
     chosen = working_pairs.working_pairs(type("Source", (), {"pairs": pairs, "sizes": sizes}), 400, 0)
     assert chosen.mean() < 0.2
     assert not spanning_forest(pairs[chosen], 400)[0].any()
+
+
+def test_the_hops_across_a_tree_are_its_diameter():
+    rng = np.random.default_rng(0)
+    later = np.arange(1, 300)
+    pairs = rng.permutation(310)[np.c_[later, np.maximum(later - rng.integers(1, 9, 299), 0)]]
+    distances = shortest_path(coo_array((np.ones(299), pairs.T.astype(np.int32)), (310, 310)).tocsr(), directed=False)
+    assert _hops_across(rng.permutation(pairs), 310) == distances[np.isfinite(distances)].max()
 
 
 def test_spare_pairs_give_the_observations_of_all_pairs(monkeypatch):

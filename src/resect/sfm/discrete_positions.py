@@ -7,8 +7,8 @@ gives every node a small window around its last cell, at half the cell size, so 
 import numpy as np
 
 from resect import mrf
-from resect.runtime.arrays import Array, lengths, starts_from_sizes
-from resect.runtime.grouping import first_of_each
+from resect.runtime.arrays import Array, lengths, rows_of_groups, starts_from_sizes
+from resect.runtime.grouping import first_of_each, group_by
 
 _FIRST_SIDE, _LATER_SIDE, _LATER_PASSES = 40, 12, 3
 _POINTS_PER_PHOTO, _VIEWS_PER_POINT = 4, 5
@@ -31,12 +31,15 @@ def _covering_edges(photo: Array, point: Array, rays: Array, photos: int) -> tup
 
 
 def _hops_across(pairs: Array, count: int) -> int:
+    """From a node that is farthest from the first, to one that is farthest from that."""
+    (starts, arcs), heads = group_by(pairs.ravel(), count), pairs[:, ::-1].ravel()
     start, hops = pairs[0, 0], 0
     for _ in range(2):
-        reached, hops = np.arange(count) == start, 0
-        while len(frontier := pairs[reached[pairs].sum(axis=1) == 1]):
-            start, hops = frontier[0][~reached[frontier[0]]][0], hops + 1
-            reached[frontier] = True
+        reached, frontier, hops = np.zeros(count, bool), np.array([start]), -1
+        while len(frontier):
+            reached[frontier], start, hops = True, frontier[0], hops + 1
+            neighbors = heads[arcs[rows_of_groups(starts, frontier)[1]]]
+            frontier = np.unique(neighbors[~reached[neighbors]])
     return hops
 
 
