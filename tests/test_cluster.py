@@ -86,9 +86,10 @@ def test_an_unreachable_scheduler_is_one_line(photos, tmp_path):
     assert_refused(command(photos, tmp_path / "out", address), f"no scheduler answers at {address}")
 
 
-def test_a_missing_extra_and_a_wrong_executor_are_named(photos, monkeypatch):
+@pytest.mark.parametrize("missing", ["distributed", "pymetis"])
+def test_a_missing_extra_and_a_wrong_executor_are_named(photos, monkeypatch, missing):
     with pytest.raises(InputError, match="address or a distributed"):
         resect.reconstruct(photos, executor=4)
-    monkeypatch.setitem(sys.modules, "distributed", None)
+    monkeypatch.setitem(sys.modules, missing, None)
     with pytest.raises(InputError, match=r"cluster.*pip install"):
         resect.reconstruct(photos, executor="unused")

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
 from typing import Any
 
 from resect import __version__
@@ -15,12 +16,16 @@ _CONNECTING_S = 3
 _FIRST_WORKER_S = 5
 
 
+def _require_extra() -> None:
+    """METIS too, which a job may first need after hours."""
+    if not all(map(find_spec, ("distributed", "pymetis"))):
+        raise InputError('a scheduler needs the extra "cluster"; run: pip install distributed pymetis')
+
+
 @contextmanager
 def _connected(address: str) -> Iterator[Any]:
-    try:
-        from distributed import Client
-    except ImportError:
-        raise InputError('a scheduler needs the extra "cluster"; run: pip install distributed pymetis') from None
+    from distributed import Client
+
     with ExitStack() as cleanup:
         # Dask logs a traceback for each failure that it also raises.
         log = logging.getLogger("distributed")
@@ -63,10 +68,11 @@ def on_cluster(executor: Executor) -> Iterator[None]:
     if executor is None:
         yield
         return
+    if not (isinstance(executor, str) or hasattr(executor, "run_on_scheduler")):
+        raise InputError(f"executor must be a scheduler's address or a distributed.Client, not {executor!r}")
+    _require_extra()
     with ExitStack() as cleanup:
         client = cleanup.enter_context(_connected(executor)) if isinstance(executor, str) else executor
-        if not hasattr(client, "run_on_scheduler"):
-            raise InputError(f"executor must be a scheduler's address or a distributed.Client, not {executor!r}")
         if client.status != "running":
             raise ClusterError("the Dask client is closed; give an open one, or the scheduler's address")
         from distributed import KilledWorker
