@@ -63,6 +63,18 @@ def test_parts_keep_their_state_for_as_long_as_a_worker_is_left(scheduler, monke
             parts.read("copy")
 
 
+def test_parts_that_are_shed_after_every_step_stop_the_job(scheduler):
+    def spill(dask_worker):  # as Dask does when memory runs short
+        dask_worker.data.update(pickle.loads(pickle.dumps(dict(dask_worker.data))))
+
+    with on_cluster(scheduler.client), residents(lists, 2, Traffic()) as parts:
+        for _ in range(residence._REBUILDS + 1):
+            assert parts.step("count", [(0,), (1,)]) == [1, 1]
+            scheduler.client.run(spill)
+        with pytest.raises(ClusterError, match="more memory"):
+            parts.read("copy")
+
+
 def field_of_rays(rng, count=600):
     """Loopy, in several components, and so full of ties that a label depends on those chosen before it."""
     places = rng.uniform(0, 100, (count, 2)) + 200 * (np.arange(count) % 10 == 0)[:, None]

@@ -6,6 +6,7 @@ its worker is rebuilt on another, and comes to the same state.
 
 import pickle
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -23,6 +24,7 @@ Seeds = Callable[[int], Callable[[], Any]]
 """From a part's number to what builds it, which must pickle."""
 
 _LOSSES = 4  # in one step, after which the part itself is taken to be what ends its workers
+_REBUILDS = 8  # of one part in all: a worker short of memory sheds it after every step, and each replay takes longer
 _NEW_WORKER_S = 30
 _JOURNAL_IN_MEMORY = 64 << 20
 _LARGE_TASKS = {"distributed.admin.large-graph-warning-threshold": "1 TB"}  # a task carries its messages by design
@@ -105,6 +107,7 @@ class _OnWorkers:
         """Where in the journal each step's message to each part lies."""
         self._homes: list[str | None] = [None] * count
         self._threads: dict[str, int] = {}
+        self._losses: Counter[int] = Counter()
         self.handles: dict[int, Any] = {}
 
     def _house(self, parts: list[int]) -> None:
@@ -167,6 +170,9 @@ class _OnWorkers:
             replies |= self._attempt(waiting, changes, messages)
             if not (waiting := [k for k in waiting if k not in replies]):
                 return [replies[k] for k in range(len(messages))]
+            self._losses.update(waiting)
+            if max(self._losses.values()) > _REBUILDS:
+                break
             self._traffic.rebuilt += len(waiting)
             self.handles = {k: handle for k, handle in self.handles.items() if k in replies}
         raise ClusterError("a part of the problem was lost again and again; give the workers more memory, or add some")
