@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from resect.workflows.tour import tour
     from resect.workflows.view import plot
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Reconstruction", "ResectError", "adjust", "align", "blend_files", "calibrate", "compare", "export", "find", "fit",
     "fit_route", "flow", "grid_surface", "linear", "map_database", "mrf", "optimize", "plot", "reconstruct", "revisits",

@@ -14,9 +14,10 @@ from resect.sfm.component import Component, reconstruct_component
 from resect.sfm.data import Collection, Matches, Reconstruction, Tracks
 from resect.sfm.graphs import spanning_forest
 from resect.sfm.rough import NoModel
+from resect.sfm.shares import share_count
 from resect.sfm.working_pairs import MatchSource, in_pieces, working_pairs
 
-_FEATURE_BYTES, _MATCH_BYTES, _OBSERVATION_BYTES = 60, 30, 800
+_FEATURE_BYTES, _MATCH_BYTES, _OBSERVATION_BYTES, _ADJUSTING_BYTES = 60, 30, 100, 700
 _MORE_OVERLAP = "take photos that each share most of their view with the next"
 NO_OVERLAP = f"it overlaps no other photo; {_MORE_OVERLAP}"
 _NOT_HELD = "it shares too few points with the other photos to be placed; take more photos between it and them"
@@ -89,7 +90,8 @@ def _with_all_features(model: Reconstruction, whole: Collection, photos: Array, 
 
 def _require_memory(collection: Collection, matched: int, matches: int) -> None:
     """The peak is in the last adjustment, where every matched feature may be an observation."""
-    needed = _FEATURE_BYTES * len(collection.features.keypoints) + _MATCH_BYTES * matches + _OBSERVATION_BYTES * matched
+    needed = _FEATURE_BYTES * len(collection.features.keypoints) + _MATCH_BYTES * matches
+    needed += matched * (_OBSERVATION_BYTES + _ADJUSTING_BYTES // share_count(matched, len(collection)))
     job = f"mapping {len(collection):,} photos with {matched:,} matched features"
     require_memory(needed, job, "detect fewer features, split the photos into areas, or use a larger machine")
 

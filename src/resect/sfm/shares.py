@@ -19,10 +19,14 @@ _OBSERVATIONS_AT_ONCE = 3_000_000
 _LEAST_PER_PHOTO = 2000  # of a share's observations, on average
 
 
+def share_count(observations: int, photos: int) -> int:
+    return max(1, min(-(-observations // _OBSERVATIONS_AT_ONCE), observations // photos // _LEAST_PER_PHOTO))
+
+
 def _shares(model: Reconstruction, long_first: bool) -> list[Array]:
     """Points drawn by lot, with as many observations in each share. Those of a photo that has few are in every one."""
     total, photos = len(model.photo), int(np.count_nonzero(model.observation_counts))
-    if (parts := min(-(-total // _OBSERVATIONS_AT_ONCE), total // photos // _LEAST_PER_PHOTO)) <= 1:
+    if (parts := share_count(total, photos)) == 1:
         return [np.arange(len(model.points))]
     views, part = np.diff(model.tracks.starts), np.empty(len(model.points), int)
     order = np.argsort(np.random.default_rng(0).random(len(views)) / (views - 1.5 if long_first else 1))
