@@ -57,13 +57,21 @@ def test_rotations_survive_a_third_of_wrong_pairs(seed, start):
     assert np.degrees(angles_between(found @ gauge, truth.as_matrix())).max() < 0.5
 
 
-def test_a_track_never_holds_two_features_of_a_photo():
-    rng = np.random.default_rng(0)
-    features = Features.joined([np.ones((30, 3))] * 6, [np.zeros((30, 3), np.uint8)] * 6)
-    pairs = [tuple(pair) for pair in np.transpose(np.triu_indices(6, 1))]
-    tracks = build_tracks(features, [Matches.joined(pairs, [rng.integers(30, size=(20, 2)) for _ in pairs], features)])
-    assert len(np.unique(tracks.features)) == len(tracks.features) > 150
-    assert len(np.unique(tracks.point * 6 + features.photo[tracks.features])) == len(tracks.features)
+@pytest.mark.parametrize("seed", range(5))
+def test_tracks_are_those_of_joining_sets_that_share_no_photo(seed):
+    rng = np.random.default_rng(seed)
+    sizes = rng.integers(5, 40, 12)
+    features = Features.joined([np.ones((n, 3)) for n in sizes], [np.zeros((n, 3), np.uint8) for n in sizes])
+    pairs = [tuple(pair) for pair in np.transpose(np.triu_indices(12, 1))]
+    matches = Matches.joined(pairs, [rng.integers(sizes[list(pair)], size=(8, 2)) for pair in pairs], features)
+    sets = {feature: {feature} for feature in range(sizes.sum())}
+    for a, b in matches.features.tolist():
+        if not set(features.photo[list(sets[a])]) & set(features.photo[list(sets[b])]):
+            sets |= dict.fromkeys(joined := sets[a] | sets[b], joined)
+    expected = sorted({tuple(sorted(own)) for own in sets.values() if len(own) > 1})
+    early, late = matches.of_pairs(np.arange(30)), matches.of_pairs(np.arange(30, len(pairs)))
+    for tracks in build_tracks(features, [matches]), build_tracks(features, [late], build_tracks(features, [early])):
+        assert [tuple(own) for own in np.split(tracks.features, tracks.starts[1:-1])] == expected
 
 
 @pytest.mark.parametrize("heading", [(1, 0, 0), (0, 1, 0)], ids=["forward", "sideways"])

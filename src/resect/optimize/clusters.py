@@ -14,7 +14,7 @@ _OPEN, _APART = -1, -2
 
 @kernel
 def _gather(
-    links: tuple[Array, ...], starts: Array, neighbors: Array, votes: Array, voted: Array, cluster: Array
+    links: tuple[Array, ...], starts: Array, neighbors: Array, votes: Array, voted: Array, joined: Array, cluster: Array
 ) -> int:
     """Each open variable founds a cluster with the open ones that share most with it, or with too few, joins one."""
     link_starts, link_kept, link_eliminated, kept_starts, kept_links = links
@@ -36,7 +36,7 @@ def _gather(
         free, closest = 0, seed
         for other in voted[:total]:
             free += cluster[other] == _OPEN
-            if cluster[other] >= 0 and votes[other] > votes[closest]:
+            if cluster[other] >= 0 and joined[cluster[other]] < CLUSTER and votes[other] > votes[closest]:
                 closest = other
         cluster[seed] = count if 3 * free >= CLUSTER or closest == seed else cluster[closest]
         for _ in range(min(free, CLUSTER - 1) if cluster[seed] == count else 0):
@@ -45,6 +45,7 @@ def _gather(
                 if cluster[other] == _OPEN and votes[other] > votes[best]:
                     best = other
             cluster[best] = count
+        joined[cluster[seed]] += 1
         count += cluster[seed] == count
         for other in voted[:total]:
             votes[other] = 0
@@ -68,6 +69,7 @@ def clusters_of(structure: Structure) -> tuple[Array, Array]:
     followers = followers[(degrees[leaders := neighbors[starts[followers]]] > 1) | (leaders > followers)]
     cluster = np.where(is_hub, _APART, _OPEN).astype(np.int32)
     cluster[followers] = _APART
-    found = _gather(structure.links, starts, neighbors, np.zeros(count), np.empty(count + 1, np.int32), cluster)
+    scratch = np.zeros(count), np.empty(count + 1, np.int32), np.zeros(count, np.int32)
+    found = _gather(structure.links, starts, neighbors, *scratch, cluster)
     cluster[followers], cluster[is_hub] = cluster[neighbors[starts[followers]]], found + np.arange(is_hub.sum())
     return cluster, np.flatnonzero(is_hub)

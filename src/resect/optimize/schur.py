@@ -65,7 +65,7 @@ class SchurObjective:
         """Whether Wᵀ V⁻¹ W is only applied, and never formed."""
         self.pattern = reduced_pattern(structure.links, structure.direct, not self.implicit)
         (count, size), (inner_count, inner) = structure.free.shape, structure.inner_free.shape
-        self._least_cost, self._rough_first = np.inf, False
+        self._least_cost, self._rough_first, self._slow = np.inf, False, False
         self.cholesky = Cholesky(self.pattern, size) if linear_solver == "cholesky" else None
         # On a large graph with many edges at each node, even finding an order can outlast conjugate gradients.
         well_connected = not structure.eliminated and len(self.pattern.columns) > 12 * count
@@ -285,8 +285,11 @@ class SchurObjective:
         return self.two_level.factorize(self._reduced, self._hessian, added, self._coupling, self._inverses, points)
 
     def _preconditioner(self, added: Array) -> Operator:
-        if len(added) > _FEW_KEPT and self._factorize_two_level(added):
-            return self.two_level
+        if len(added) > _FEW_KEPT:
+            # Where everything is near everything, the coarse level fills in, and is not needed.
+            cheap = self.two_level.block_products <= max(2e6, 60 * (len(self.pattern.columns) + len(self._coupling)))
+            if (cheap or self._slow) and self._factorize_two_level(added):
+                return self.two_level
         return block_jacobi(self._reduced)
 
     def _solve_reduced(self, gradient: Array, added: Array) -> Array | None:
@@ -300,7 +303,8 @@ class SchurObjective:
             CG_TOLERANCE,
             CG_ITERATIONS,
         )
-        if self._undecided and iterations > _SLOW_CG:
+        self._slow |= iterations > _SLOW_CG
+        if self._undecided and self._slow:
             self._consider_cholesky()
         return step
 

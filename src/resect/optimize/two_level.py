@@ -98,7 +98,7 @@ def _kernels(inner: int, size: int, width: int) -> tuple[Callable[..., None], ..
 def similarity_motions(values: Array, freedom: int) -> Array:
     """(n, freedom, _MOTIONS) steps that shift all the points, and scale and turn them if they are plain vectors."""
     motions = [np.broadcast_to(axis, (len(values), freedom)) for axis in np.eye(freedom)]
-    if values.shape[1] == freedom <= 3:
+    if len(values) and values.shape[1] == freedom <= 3:
         motions.append(offsets := values - np.median(values[:: 1 + len(values) // 1000], axis=0))
         for i, j in combinations(np.eye(freedom), 2):
             motions.append(offsets @ (np.outer(i, j) - np.outer(j, i)))
@@ -145,6 +145,8 @@ class TwoLevel:
         coarse = reduced_pattern(self._links, (self._direct[0], self._direct[1]))
         self._coarse = BlockMatrix(coarse, aligned_empty(len(coarse.columns), width, width))
         self._factors = Cholesky(self._local.pattern, size), Cholesky(coarse, width)
+        self.block_products = sum(factor.block_products for factor in self._factors)
+        """The work of factorising both levels."""
         self._plain = reduced_pattern(structure.links, structure.direct, fills=False)
         self._following = Cholesky(self._plain, size) if structure.eliminated else None
 

@@ -31,7 +31,7 @@ EVERYTHING = tuple(range(8))
 _LOSS = Cauchy(2.0)  # in standard deviations
 _MARK_NOISE_PX = 0.5
 _ALWAYS_EXACT = 200  # photos, up to which even a dense factorisation gives the variances soon
-_ONE_WAY = np.radians(4)
+_ONE_WAY, _OBLIQUE = np.radians([4, 15])
 _USUAL_READOUT_S = 0.03
 _GIMBAL_NOISE, _GIMBAL_BIAS = np.radians([0.5, 2.0])
 
@@ -70,7 +70,8 @@ def _intrinsics_prior(intrinsics: Intrinsics, expected: Intrinsics, weights: Int
 def _all_look_one_way(model: Reconstruction) -> bool:
     """Then a longer lens and a deeper scene give the same photos (Sturm 1997), and any small fault decides between."""
     axes = model.poses[model.observation_counts > 0, :, 2]
-    return bool(np.quantile(axes @ normalized(np.median(axes, axis=0)), 0.1) > np.cos(_ONE_WAY))
+    cosines = axes @ normalized(np.median(axes, axis=0))
+    return bool(np.quantile(cosines, 0.1) > np.cos(_ONE_WAY) and np.count_nonzero(cosines < np.cos(_OBLIQUE)) < 3)
 
 
 def _prior_deviations(model: Reconstruction, pin_focals: bool) -> Array:

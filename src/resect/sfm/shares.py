@@ -31,9 +31,12 @@ def _shares(model: Reconstruction, long_first: bool) -> list[Array]:
     views, part = np.diff(model.tracks.starts), np.empty(len(model.points), int)
     order = np.argsort(np.random.default_rng(0).random(len(views)) / (views - 1.5 if long_first else 1))
     part[order] = (np.cumsum(views[order]) - 1) * parts // total
+    ends = model.photo[model.tracks.starts[:-1]].astype(np.int64) << 32 | model.photo[model.tracks.starts[1:] - 1]
+    _, first_of_pair = np.unique(ends, return_index=True)
     shares = []
     for number in range(parts):
         chosen = part == number
+        chosen[first_of_pair] = True  # or a weak bridge could vanish
         counts = np.bincount(model.photo[chosen[model.tracks.point]], minlength=len(model.poses))
         chosen[model.tracks.point[(counts < _LEAST_PER_PHOTO / 10)[model.photo]]] = True
         shares.append(np.flatnonzero(chosen))

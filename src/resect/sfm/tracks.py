@@ -47,7 +47,8 @@ def _chain(
                 continue
             for _ in range(table[small, _SIZE]):
                 old, new = _bucket(firsts, photo[feature], small), _bucket(firsts, photo[feature], large)
-                if (before := heads[old]) == feature:
+                before = heads[old]
+                if before == feature:
                     heads[old] = table[feature, _HASHED]
                 else:
                     while table[before, _HASHED] != feature:
