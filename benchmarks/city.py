@@ -1,7 +1,7 @@
-"""Mapping a synthetic city's verified matches. Usage: city.py [peer] [growth] [discrete]
+"""Mapping a synthetic city's verified matches. Usage: city.py [peer] [clean] [growth] [discrete]
 
-peer: 1,000 photos beside COLMAP's global mapper. growth: 1,500 and 15,000 photos. discrete: the same with belief
-propagation. The databases are kept in benchmarks/work (or RESECT_WORK).
+peer: 1,000 photos beside COLMAP's global mapper. clean: 300 without wrong matches. growth: 1,500 and 15,000 photos.
+discrete: the same with belief propagation. The databases are kept in benchmarks/work (or RESECT_WORK).
 """
 
 import json
@@ -39,22 +39,23 @@ STAGES = {
 }
 
 
-def city(photos):
-    database, truth = WORK / f"city-{photos}.db", WORK / f"city-{photos}.truth"
+def city(photos, clean=False):
+    database, truth = (WORK / f"city-{photos}{'-clean' * clean}.{suffix}" for suffix in ("db", "truth"))
     if not truth.exists():
-        truth.write_bytes(pickle.dumps(write_city(database, photos)))
+        truth.write_bytes(pickle.dumps(write_city(database, photos, **{"wrong_matches": 0} if clean else {})))
     return database, pickle.loads(truth.read_bytes())
 
 
 def accuracy(folders, truth):
-    """Of the largest model, aligned by the nine tenths of its cameras that fit best."""
+    """Of the largest model, aligned by the half of its cameras that fit best."""
     model = max(map(pycolmap.Reconstruction, folders), key=lambda own: own.num_reg_images())
     (names, poses), true_poses = poses_of(model), dict(zip(truth.names, truth.poses, strict=True))
-    true_poses, best = np.array([true_poses[name] for name in names]), slice(None)
-    for _ in range(3):
+    true_poses = np.array([true_poses[name] for name in names])
+    misses = np.linalg.norm(poses[:, :, 3] - np.median(poses[:, :, 3], axis=0), axis=1)
+    for _ in range(20):
+        best = misses <= np.median(misses)
         errors = pose_errors(poses[best], true_poses[best])
         misses = np.linalg.norm(errors.alignment(poses[:, :, 3]) - true_poses[:, :, 3], axis=1)
-        best = misses <= np.quantile(misses, 0.9)
     return {
         "Placed": f"{len(names):,}",
         "Over 2 m off": np.count_nonzero(misses > 2),
@@ -64,8 +65,8 @@ def accuracy(folders, truth):
     }
 
 
-def ours(photos, start="auto"):
-    (database, truth), out = city(photos), WORK / "city"
+def ours(photos, start="auto", clean=False):
+    (database, truth), out = city(photos, clean), WORK / "city"
     shutil.rmtree(out, ignore_errors=True)
     command = [sys.executable, "-c", METER, "map", database, out, "--start", start]
     report, measured = subprocess.check_output(command).splitlines()
@@ -74,14 +75,14 @@ def ours(photos, start="auto"):
     return whole | accuracy((out / "sparse").iterdir(), truth), json.loads(report)["seconds"]
 
 
-def beside_colmap(photos=1000):
-    (database, truth), out = city(photos), WORK / "city-colmap"
+def beside_colmap(photos, clean):
+    (database, truth), out = city(photos, clean), WORK / "city-colmap"
     shutil.rmtree(out, ignore_errors=True)
     out.mkdir()
     command = [sys.executable, "-c", COLMAP, shutil.copy(database, out / "copy.db"), out]
     seconds, peak = map(float, subprocess.check_output(command).split())
     theirs = {"Seconds": f"{seconds:.1f}", "Peak MB": f"{peak:,.0f}"} | accuracy(out.glob("[0-9]*"), truth)
-    print_table([{"Mapper": "resect"} | ours(photos)[0], {"Mapper": "COLMAP global"} | theirs])
+    print_table([{"Mapper": "resect"} | ours(photos, clean=clean)[0], {"Mapper": "COLMAP global"} | theirs])
 
 
 def growth(start):
@@ -97,7 +98,12 @@ def growth(start):
 
 if __name__ == "__main__":
     WORK.mkdir(parents=True, exist_ok=True)
-    runs = {"peer": beside_colmap, "growth": lambda: growth("auto"), "discrete": lambda: growth("discrete")}
+    runs = {
+        "peer": lambda: beside_colmap(1000, False),
+        "clean": lambda: beside_colmap(300, True),
+        "growth": lambda: growth("auto"),
+        "discrete": lambda: growth("discrete"),
+    }
     ours(240, "discrete")  # compiles
     for name in sys.argv[1:] or runs:
         runs[name]()

@@ -25,7 +25,7 @@ from resect.synthetic.shoots import Shoot
 ORIGIN = Origin(41.9, 12.48, 20.0)
 _SIZE, _FEATURES, _REACH_M = np.array([1600, 1200]), 400, 110.0
 _WIDEST_VIEW_CHANGE, _LARGEST_ZOOM, _RECALL = np.radians(45), 3.0, 0.7  # of matching
-_WRONG_MATCHES, _LOOKALIKES, _LOOKALIKE_FEATURES = 0.02, 0.15, 60
+_LOOKALIKES, _LOOKALIKE_FEATURES = 0.15, 60
 _WRONG_PAIRS = 0.3  # for each true pair of a photo that shows a look-alike
 _TAGGED, _TAG_NOISE_M, _WRONG_TAGS = 0.1, 10.0, 0.05
 
@@ -82,7 +82,7 @@ class City:
         collection = replace(collection, cues=replace(collection.cues, geotags=tags))
         return cls(truth, collection, point, view, views, plan.points.reshape(-1, 3)[point] - views[view, :, 3])
 
-    def verified(self, rng: np.random.Generator) -> Iterator[tuple[Matches, Array]]:
+    def verified(self, wrong_share: float, rng: np.random.Generator) -> Iterator[tuple[Matches, Array]]:
         """A few pairs at a time, with their second_from_first poses as a matcher would estimate them."""
         features, count = self.collection.features, len(self.collection)
         track_starts, tracks = group_by(self.point, self.point.max() + 1)
@@ -116,17 +116,17 @@ class City:
             here, there = np.moveaxis(self.views[self.view[matches.features[starts[:-1]]]], 1, 0)
             turns = transposed(there[:, :, :3]) @ here[:, :, :3]
             ways = normalized(rotated(transposed(there[:, :, :3]), here[:, :, 3] - there[:, :, 3]))
-            self._corrupt(matches, turns, ways, rng)
+            self._corrupt(matches, turns, ways, wrong_share, rng)
             noise = rng.normal(0, 1, (2, len(others), 3)) * 0.03 / np.sqrt(matches.sizes)[:, None]
             yield (
                 matches,
                 pose_matrices(rotation_from_vector.evaluate(noise[0]) @ turns, normalized(ways + 3 * noise[1])),
             )
 
-    def _corrupt(self, matches: Matches, turns: Array, ways: Array, rng: np.random.Generator) -> None:
+    def _corrupt(self, matches: Matches, turns: Array, ways: Array, share: float, rng: np.random.Generator) -> None:
         """Some matches get another feature of the second photo: of many, that nearest to the epipolar line."""
         features, bearings = self.collection.features, self.collection.all_bearings
-        rows = np.flatnonzero(rng.random(len(matches.features)) < _WRONG_MATCHES)
+        rows = np.flatnonzero(rng.random(len(matches.features)) < share)
         pair = group_of_rows(matches.starts)[rows]
         lines = np.cross(ways[pair], rotated(turns[pair], bearings[matches.features[rows, 0]]))
         second = matches.pairs[pair, 1:]
@@ -136,8 +136,8 @@ class City:
         matches.features[rows, 1] = offered[np.arange(len(rows)), np.argmin(misses, axis=1)]
 
 
-def write_city(database: Path, photos: int, seed: int = 0) -> Shoot:
+def write_city(database: Path, photos: int, seed: int = 0, wrong_matches: float = 0.02) -> Shoot:
     """Writes a COLMAP database of keypoints, verified matches and geotags. Returns the true cameras."""
     city = City.of(photos, rng := np.random.default_rng(seed))
-    write_colmap_database(database, city.collection, city.verified(rng), ORIGIN)
+    write_colmap_database(database, city.collection, city.verified(wrong_matches, rng), ORIGIN)
     return city.truth
