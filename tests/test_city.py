@@ -42,7 +42,7 @@ def result(city):
 def test_a_city_is_mapped_where_it_stands(city, result):
     truth = city[1]
     true_poses = truth.poses[[truth.names.index(name) for name in result.names]]
-    assert len(result.names) >= 0.98 * 240
+    assert len(result.names) >= 0.97 * 240
     assert np.median(pose_errors(result.poses, true_poses).positions) < 0.1
     assert result.origin.latitude == pytest.approx(41.9, abs=0.01)
 

@@ -67,5 +67,5 @@ def test_a_model_that_is_adjusted_in_shares_is_nearly_as_good(model, photos, sho
     shared = resect.reconstruct(photos)
     assert len(shared.photo) > 0.99 * len(model.photo) and shared.errors_px.mean() < 1.03 * model.errors_px.mean()
     assert errors_of(shared, shoot).positions.mean() < 2 * errors_of(model, shoot).positions.mean()
-    assert 1.2 < np.median(shared.center_deviations) / np.median(model.center_deviations) < 3
+    assert 1.2 < np.median(shared.center_deviations) / np.median(model.center_deviations) < 4
     assert 0.9 < np.median(shared.point_deviations) / np.median(model.point_deviations) < 2

@@ -201,7 +201,7 @@ def test_what_cannot_be_eliminated_is_refused():
     problem.add(bilinear, u[:2], u[1:], 1.0)
     with pytest.raises(InputError, match="Wiberg needs"):
         problem.solve(Options(strategy="wiberg"))
-    with pytest.raises(InputError, match="no strategy"):
+    with pytest.raises(InputError, match="strategy must be one of"):
         Options(strategy="other")
     with pytest.raises(InputError, match="count 1 is -2"):
         Poisson([1, -2])
