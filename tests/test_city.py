@@ -139,9 +139,9 @@ def street(photos, shared=False):
 def test_iterations_do_not_grow_with_the_street(monkeypatch, solver, shared):
     counts, solve = [], schur.conjugate_gradients
 
-    def counted(multiply, side, precondition, *_):
-        step, iterations = solve(multiply, side, precondition, 1e-8, 800)
-        counts.append(iterations)
+    def counted(multiply, side, precondition, _, limit):
+        step, iterations = solve(multiply, side, precondition, 1e-8, limit)
+        counts.extend([iterations] * (limit == schur.CG_ITERATIONS))
         return step, iterations
 
     monkeypatch.setattr(schur, "conjugate_gradients", counted)

@@ -8,7 +8,7 @@ import numpy as np
 
 from resect.linear.blocks import BlockMatrix, aligned_empty
 from resect.linear.cholesky import Cholesky
-from resect.linear.conjugate_gradients import Operator, block_jacobi, conjugate_gradients
+from resect.linear.conjugate_gradients import block_jacobi, conjugate_gradients
 from resect.optimize.batches import Batch
 from resect.optimize.damping import SMALLEST_CURVATURE, SMALLEST_DAMPING
 from resect.optimize.levenberg_marquardt import LinearSolver
@@ -31,6 +31,7 @@ _GRAIN = 8000
 _LONG_TRACKS = 500  # kept unknowns for each eliminated variable, from which forming S outlasts conjugate gradients
 _MANY_KEPT = 800  # from which a large S fills in too much to be worth ordering
 _FEW_KEPT = 200  # up to which the diagonal blocks precondition well enough
+_TRIAL_IMPLICIT, _TRIAL_FORMED = 20, 70  # iterations that cost about as much as preparing a second level
 CG_TOLERANCE, CG_ITERATIONS, _SLOW_CG = 0.02, 500, 40
 
 
@@ -284,27 +285,18 @@ class SchurObjective:
         points = next((self._state[group] for group in self.structure.eliminated), self._inner_gradient)
         return self.two_level.factorize(self._reduced, self._hessian, added, self._coupling, self._inverses, points)
 
-    def _preconditioner(self, added: Array) -> Operator:
-        if len(added) > _FEW_KEPT:
-            # Where everything is near everything, the coarse level fills in, and is not needed.
-            cheap = self.two_level.block_products <= max(2e6, 60 * (len(self.pattern.columns) + len(self._coupling)))
-            if (cheap or self._slow) and self._factorize_two_level(added):
-                return self.two_level
-        return block_jacobi(self._reduced)
-
     def _solve_reduced(self, gradient: Array, added: Array) -> Array | None:
         matrix = self._reduced
         if self.cholesky and not self._rough_first:
             return self.cholesky.solve(-gradient) if self.cholesky.factorize(matrix) else None
-        step, iterations = conjugate_gradients(
-            self.multiply,
-            -gradient,
-            self._preconditioner(added),
-            CG_TOLERANCE,
-            CG_ITERATIONS,
-        )
-        self._slow |= iterations > _SLOW_CG
-        if self._undecided and self._slow:
+        on_trial = not self._slow and len(added) > _FEW_KEPT
+        precondition = self.two_level if self._slow and self._factorize_two_level(added) else block_jacobi(matrix)
+        limit = (_TRIAL_IMPLICIT if self.implicit else _TRIAL_FORMED) if on_trial else CG_ITERATIONS
+        step, iterations = conjugate_gradients(self.multiply, -gradient, precondition, CG_TOLERANCE, limit)
+        if on_trial and iterations == limit:
+            self._slow = True
+            return self._solve_reduced(gradient, added)
+        if self._undecided and iterations > _SLOW_CG:
             self._consider_cholesky()
         return step
 

@@ -145,8 +145,6 @@ class TwoLevel:
         coarse = reduced_pattern(self._links, (self._direct[0], self._direct[1]))
         self._coarse = BlockMatrix(coarse, aligned_empty(len(coarse.columns), width, width))
         self._factors = Cholesky(self._local.pattern, size), Cholesky(coarse, width)
-        self.block_products = sum(factor.block_products for factor in self._factors)
-        """The work of factorising both levels."""
         self._plain = reduced_pattern(structure.links, structure.direct, fills=False)
         self._following = Cholesky(self._plain, size) if structure.eliminated else None
 
