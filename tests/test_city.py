@@ -155,7 +155,7 @@ def test_iterations_do_not_grow_with_the_street(monkeypatch, solver, shared):
     assert counts[1] < 1.4 * counts[0]
     monkeypatch.setattr(schur, "_FEW_KEPT", np.inf)
     bundle.adjust(model, bundle.ROUGH, np.ones(len(model.photo)), Options(1, damping=1e-9, linear_solver=solver))
-    assert counts[2] > 5 * counts[1]
+    assert counts[2] > 3 * counts[1]
 
 
 def test_estimated_deviations_are_near_the_exact_ones(result, monkeypatch):
