@@ -31,10 +31,11 @@ def rows_of_groups(starts: Array, groups: Array, limit: int | None = None) -> tu
     sizes = starts[groups + 1] - starts[groups]
     taken = sizes if limit is None else np.minimum(sizes, limit)
     new_starts = starts_from_sizes(taken)
+    if limit is None:
+        rows = np.repeat(starts[groups] - new_starts[:-1], sizes)
+        return new_starts, np.add(rows, np.arange(len(rows), dtype=np.min_scalar_type(-len(rows))), out=rows)
     rank = np.arange(new_starts[-1]) - np.repeat(new_starts[:-1], taken)
-    if limit is not None:
-        rank = rank * np.repeat(sizes, taken) // np.repeat(taken, taken)
-    return new_starts, np.repeat(starts[groups], taken) + rank
+    return new_starts, np.repeat(starts[groups], taken) + rank * np.repeat(sizes, taken) // np.repeat(taken, taken)
 
 
 def median_per_group(values: Array, starts: Array, quantile: float = 0.5) -> Array:

@@ -142,17 +142,18 @@ class Matches:
 
     def of_pairs(self, chosen: Array, limit: int | None = None) -> Matches:
         """Some pairs, in the given order, with at most `limit` matches each."""
+        if limit is None and np.array_equal(chosen, np.arange(len(self))):
+            return self
         starts, rows = rows_of_groups(self.starts, chosen, limit)
         return Matches(self.pairs[chosen], starts, self.features.take(rows, axis=0))
 
     def among(self, flags: Array) -> Matches:
         """The pairs whose photos are both flagged."""
-        inside = flags[self.pairs].all(axis=1)
-        return self if inside.all() else self.of_pairs(np.flatnonzero(inside))
+        return self.of_pairs(np.flatnonzero(flags[self.pairs].all(axis=1)))
 
     def touching(self, flags: Array) -> Matches:
         """The pairs with a flagged photo."""
-        return self if flags.all() else self.of_pairs(np.flatnonzero(flags[self.pairs].any(axis=1)))
+        return self.of_pairs(np.flatnonzero(flags[self.pairs].any(axis=1)))
 
     def where(self, keep: Array) -> Matches:
         """The same pairs, with only some matches."""

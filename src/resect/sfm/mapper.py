@@ -62,7 +62,7 @@ class _Part:
         self.features, self._numbers = rows[matched], np.cumsum(matched, dtype=np.int32) - 1
         """Their numbers in the whole."""
         self.collection = whole.part(photos, self.features)
-        self.matches = replace(matches, features=self._numbers.take(matches.features))
+        self.matches = replace(matches, features=self._numbers[matches.features])
 
     def _shifted(self, matches: Matches) -> Matches:
         pairs = np.searchsorted(self._photos, matches.pairs).astype(np.int32)

@@ -18,6 +18,7 @@ from resect.symbolic.values import Vector, Vector3
 MIN_MATCHES = 15
 _MATCHES_PER_PAIR = 120  # enough for a start; adjustment uses them all
 _FEWEST_PER_PAIR, _MATCHES_IN_ALL = 48, 500_000
+_CHECKED_AT_ONCE = 1_000_000
 _THRESHOLD_PX = 2.0
 _PLANAR_SHARE = 0.7
 _LEAST_PARALLAX_PX = 1.0
@@ -139,5 +140,9 @@ def _match_error(second_from_first: Pose3, a: Vector3, b: Vector3, threshold: Sc
 def agreeing_matches(collection: Collection, matches: Matches, poses: Array, pixels: float) -> Array:
     """(matches,) whether each lies within so many pixels of its pair's second_from_first pose."""
     pair, thresholds = group_of_rows(matches.starts), thresholds_of_pairs(collection, matches.pairs, pixels)
-    rays = (Rows(collection.all_bearings, side) for side in matches.features.T)
-    return _match_error.evaluate(Rows(poses, pair), *rays, Rows(thresholds, pair), compiled=True) < 1
+    agreeing = np.empty(len(pair), bool)
+    for rows in (slice(first, first + _CHECKED_AT_ONCE) for first in range(0, len(pair), _CHECKED_AT_ONCE)):
+        rays = (Rows(collection.all_bearings, side) for side in matches.features[rows].T)
+        arguments = Rows(poses, pair[rows]), *rays, Rows(thresholds, pair[rows])
+        agreeing[rows] = _match_error.evaluate(*arguments, compiled=True) < 1
+    return agreeing
