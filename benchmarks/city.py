@@ -104,6 +104,6 @@ if __name__ == "__main__":
         "growth": lambda: growth("auto"),
         "discrete": lambda: growth("discrete"),
     }
-    ours(240, "discrete")  # compiles
+    ours(240, "discrete"), ours(300, clean=True)  # compiles
     for name in sys.argv[1:] or runs:
         runs[name]()

@@ -1,5 +1,6 @@
 """Interrupted, repeated and simultaneous runs on one output folder."""
 
+import gc
 import json
 import pickle
 import shutil
@@ -7,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -195,6 +197,19 @@ def test_a_link_in_place_of_the_work_is_not_followed(photos, tmp_path):
     with pytest.raises(InputError, match="link"):
         resect.reconstruct(photos, tmp_path / "out")
     assert (tmp_path / "mine").read_text() == "mine"
+
+
+def test_packing_lets_go_of_the_arrays_without_a_garbage_collection():
+    gc.disable()
+    try:
+        watched = weakref.ref(array := np.zeros(5))
+        data = pack({"own": [array]})
+        del array
+        holders = sys.getrefcount(data)
+        unpack(data)
+        assert watched() is None and sys.getrefcount(data) == holders
+    finally:
+        gc.enable()
 
 
 def test_unpacking_makes_only_the_types_given():
