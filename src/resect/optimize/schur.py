@@ -29,7 +29,7 @@ from resect.runtime.threads import parallel_map, parallel_ranges
 
 _GRAIN = 8000
 _LONG_TRACKS = 500  # kept unknowns for each eliminated variable, from which forming S outlasts conjugate gradients
-_MANY_KEPT = 800  # from which a large S fills in too much to be worth ordering
+_MANY_KEPT = 400  # from which a large S fills in too much to be worth ordering
 _FEW_KEPT = 200  # up to which the diagonal blocks precondition well enough
 _TRIAL_IMPLICIT, _TRIAL_FORMED = 20, 70  # iterations that cost about as much as preparing a second level
 CG_TOLERANCE, CG_ITERATIONS, _SLOW_CG = 0.02, 500, 40
